@@ -26,7 +26,7 @@ from merf_lite.exports.plan import ExportPlan
 from merf_lite.exports.prompt import ExportedPrompt, chat_template, modelfile
 from merf_lite.exports.scores import score_of, warning_of_a_fall
 from merf_lite.files import to_json
-from merf_lite.preflight.machine import GB, host_memory_gb, keeps_unpacked
+from merf_lite.preflight.machine import GB, has_room_to_fold, host_memory_gb
 from merf_lite.prompting import Prompter
 from merf_lite.runs.evaluation_plan import UNTRAINED, Weights
 from merf_lite.runs.records import Rollout
@@ -130,7 +130,7 @@ class _Export:
         needed_gb = 2 * sum(file.stat().st_size for file in merged.glob("*.safetensors")) / GB
         total_gb, available_gb = host_memory_gb()
         # Where there is room, sampling holds a second copy.
-        needed_gb *= 2 if keeps_unpacked(needed_gb * GB, total_gb) else 1
+        needed_gb *= 2 if has_room_to_fold(needed_gb * GB, total_gb) else 1
         if wanted_gpu() is None and needed_gb > available_gb:
             self._warn_of_memory("the merged model")
             return

@@ -138,7 +138,12 @@ def host_memory_gb() -> tuple[float, float]:
 
 
 def keeps_unpacked(unpacked_bytes: float, ram_gb: float) -> bool:
-    """Whether a CPU run also holds its 4-bit weights unpacked, which is faster."""
+    """Whether a CPU run also holds its 4-bit weights unpacked, which makes sampling several times faster."""
+    return unpacked_bytes <= ram_gb * GB / 3
+
+
+def has_room_to_fold(unpacked_bytes: float, ram_gb: float) -> bool:
+    """Whether sampling on a CPU may hold one more copy of the weights, with the adapter folded in."""
     return unpacked_bytes <= ram_gb * GB / 4
 
 

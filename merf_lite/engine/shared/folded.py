@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 from merf_lite.engine.adapter_products import with_adapter
 from merf_lite.engine.products import dense_weight, for_few_rows, product, suits_onednn, weight_count
 from merf_lite.engine.shared.packing import Attend
-from merf_lite.preflight.machine import host_memory_gb, keeps_unpacked
+from merf_lite.preflight.machine import has_room_to_fold, host_memory_gb
 
 
 def can_fold(model: PreTrainedModel) -> bool:
@@ -22,7 +22,7 @@ def can_fold(model: PreTrainedModel) -> bool:
     projections = [_base(each) for name, each in model.model.layers.named_modules() if name.endswith("_proj")]
     is_dense = all((weight := dense_weight(each)) is not None and suits_onednn(weight) for each in projections)
     size = torch.float32.itemsize * sum(map(weight_count, projections))
-    return is_dense and keeps_unpacked(size, host_memory_gb()[0])
+    return is_dense and has_room_to_fold(size, host_memory_gb()[0])
 
 
 class FoldedLayers:
