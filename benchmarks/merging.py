@@ -15,7 +15,7 @@ from merf_lite.engine import hub
 from merf_lite.engine.evaluation import evaluate
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.merging import Nf4, merge
+from merf_lite.engine.merging import merge
 from merf_lite.engine.transformers_backend import load_base
 from merf_lite.runs.evaluation_plan import UNTRAINED, plan_evaluation
 
@@ -43,14 +43,15 @@ def main(folder: str) -> None:
     reference = distributions(PeftModel.from_pretrained(base, plan.weights.adapter))
     for label, rollouts in (("untrained", plan.run.eval_rollouts(0)), ("adapter on NF4", trained)):
         print(f"{label}: pass@1 {fmean(each.solved for each in rollouts):.3f}")
-    for label, nf4 in (("NF4 unpacked", Nf4(double_quant=False)), ("original", None)):
+    for label, trained_on in (("NF4 unpacked", plan.trained_on), ("original", None)):
         with tempfile.TemporaryDirectory() as merged:
-            merge(config.model.name, plan.weights.adapter, nf4, Path(merged))
+            merge(config.model.name, plan.weights.adapter, Path(merged), trained_on)
             prompter.tokenizer.save_pretrained(merged)
             ours = distributions(AutoModelForCausalLM.from_pretrained(merged, dtype=torch.float32))
             model = config.model.model_copy(update={"name": merged, "precision": "16bit"})
             scored = evaluate(
-                replace(plan, config=config.model_copy(update={"model": model}), weights=UNTRAINED), Listener()
+                replace(plan, config=config.model_copy(update={"model": model}), weights=UNTRAINED, trained_on=None),
+                Listener(),
             )
         same = sum(a.text == b.text for a, b in zip(trained, scored.rollouts, strict=True))
         kl = (reference.exp() * (reference - ours)).sum(-1).mean()

@@ -23,12 +23,12 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import yaml
 
-from benchmarks import random_model
 from benchmarks.speed import floor
 from benchmarks.speed.contenders import NOTEBOOK, OURS, TRL, Contender
 from benchmarks.speed.race import Failed, Step, race, race_by_process
 from benchmarks.speed.work import PROMPT_SLACK, Work
 from merf_lite.config import EngineSettings
+from merf_lite.engine import random_model
 from merf_lite.engine.hardware import Hardware, detect
 from merf_lite.engine.listener import Listener
 from merf_lite.preflight.machine import host_memory_gb

@@ -50,6 +50,11 @@ class TrainSettings(Settings):
     replace_tied: int = Field(
         0, ge=0, le=32, description="How many times each tied group may be replaced with a fresh problem's."
     )
+    sampler_correction: bool = Field(
+        False,
+        description="Weights each token by `min(p_trainer / p_sampler, 3)`, since vLLM's probabilities differ a little "
+        "from the trainer's. Costs a forward pass.",
+    )
     motivation_share: float = Field(
         1.0, ge=0, le=1, description="The share of a step's prompts that carry the motivation."
     )

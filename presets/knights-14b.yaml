@@ -25,6 +25,6 @@ eval:
   problems: 700
   every: 40
 engine:
-  vllm_memory: 0.7
+  vllm_memory: 0.8
   micro_batch_tokens: 2048
   sample_batch: 8

@@ -25,6 +25,6 @@ eval:
   problems: 700
   every: 40
 engine:
-  vllm_memory: 0.6
+  vllm_memory: 0.7
   micro_batch_tokens: 4096
   sample_batch: 8

@@ -3,14 +3,20 @@ import os
 import pytest
 from hypothesis import settings
 
-from benchmarks.random_model import TINY, save_random_model
+from merf_lite.engine.random_model import TINY, TINY_FOR_VLLM, save_prequantized, save_random_model
 from tests.helpers import small_config
 
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
-LONGEST_FILES = ("test_real_model.py", "test_unsloth_backend.py", "test_browser.py")
+LONGEST_FILES = (
+    "test_real_model.py",
+    "test_unsloth_backend.py",
+    "test_gpu_path.py",
+    "test_gpu_check.py",
+    "test_browser.py",
+)
 
 
 def pytest_collection_modifyitems(items):
@@ -30,6 +36,12 @@ def models(tmp_path_factory):
         return made[key]
 
     return model
+
+
+@pytest.fixture(scope="session")
+def prequantized(models, tmp_path_factory):
+    """Of its 14 linear layers, 7 are stored in 4 bits."""
+    return save_prequantized(models(**TINY_FOR_VLLM), tmp_path_factory.mktemp("prequantized"))
 
 
 @pytest.fixture(scope="session")

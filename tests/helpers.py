@@ -6,14 +6,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from merf_lite.engine.listener import Listener
 from merf_lite.preset import load_config
+from tests import posing
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 STORED_RUN = DATA / "run-v1"
 # Public data files that the project may not ship. Tests that read them skip where they are absent.
 SHARED_DATA = Path(os.environ.get("MERF_TEST_DATA", ROOT.parent / "shared" / "data"))
+
+needs_posing = pytest.mark.skipif(
+    not (posing.is_installed() or os.environ.get("CI")), reason="`make test` installs Unsloth and vLLM, on Linux"
+)
 
 SMALL = {
     "task.train_problems": 40,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from tokenizers import processors
 
-from benchmarks.random_model import byte_tokenizer
+from merf_lite.engine.random_model import byte_tokenizer
 from merf_lite.errors import MerfError
 from merf_lite.prompting import Example, Prompter, PromptSettings
 

@@ -50,19 +50,30 @@ def check(
 
 def doctor(
     quick: Annotated[bool, typer.Option("--quick", help="Read the versions only, and import no library.")] = False,
+    test: Annotated[
+        bool, typer.Option("--test", help="Also train a random model on each backend, and print a bug report.")
+    ] = False,
+    tiny: Annotated[bool, typer.Option("--tiny", help="With --test, use a tiny model on a GPU too.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the device and the installed packages, and print the command that mends them."""
     from merf_lite.preflight.doctor import diagnose
     from merf_lite.preflight.installation import inspect_installation
 
+    if tiny and not test:
+        raise MerfError("--tiny sets the size of the test. Add --test.")
     if not quick and not as_json:
         say("Importing each library, which can take a minute.", style="dim")
     diagnosis = diagnose(inspect_installation(try_imports=not quick))
-    if as_json:
-        print_json(diagnosis.as_json())
-    else:
+    if not as_json:
         _show_diagnosis(diagnosis)
+    if test:
+        from merf_lite.cli import self_test
+
+        with printing_to_stderr() if as_json else nullcontext():
+            diagnosis, cases = self_test.run(diagnosis, tiny)
+    if as_json:
+        print_json(diagnosis.as_json() | ({"cases": cases} if test else {}))
     _fail_on_errors(diagnosis.findings, "The installation needs mending")
 
 

@@ -49,9 +49,10 @@ class ProgressDisplay(Listener):
     def stepped(self, metrics: Mapping[str, Any]) -> None:
         step = metrics["step"]
         left = f"{duration(metrics['seconds_left'])} left"
+        gap = f"  sampler gap {correction['gap']:.4f}" if (correction := metrics["sampler_correction"]) else ""
         say(
             f"{self._label(step)}  accuracy {metrics['accuracy']:.2f}  reward {metrics['reward']:.2f}  "
-            f"tied {metrics['tied_groups']:4.0%}  length {metrics['length']:3.0f}  {left}"
+            f"tied {metrics['tied_groups']:4.0%}  length {metrics['length']:3.0f}{gap}  {left}"
         )
         self._bar.update(self._task, completed=step, description=left)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from merf_lite import api
+from merf_lite import api, supervisor
 from merf_lite.cli import views
 from merf_lite.cli.options import Motivation, Overrides, RunFolder, TaskFile, TaskName, changes_from
 from merf_lite.cli.terminal import say
@@ -56,6 +56,7 @@ def _train(config: Config, folder: Path, resume: bool) -> None:
     from merf_lite import engine
     from merf_lite.cli.progress import ProgressDisplay
 
+    folder, resume = supervisor.same_run(folder, resume)
     try:
         with ProgressDisplay(config) as display:
             run = engine.train(config, folder, display, resume=resume)

@@ -12,6 +12,7 @@ from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
 from merf_lite.preset import Preset
 from merf_lite.runs.store import Run
+from merf_lite.settings.sources import is_hub_id
 
 
 def show_setup(run: Run) -> None:
@@ -19,6 +20,8 @@ def show_setup(run: Run) -> None:
     computed = f", computed in {manifest['dtype']}" if manifest["dtype"] else ""
     say(f"Run         {run.path}")
     say(f"Model       {manifest['model']} ({manifest['precision']}{computed})")
+    if is_hub_id(manifest["model"]) and manifest.get("weights", manifest["model"]) != manifest["model"]:
+        say(f"Weights     {manifest['weights']}")
     say(f"Task        {manifest['task']}, with motivation {manifest['motivation']}{_schedule(manifest['settings'])}")
     if manifest["backend"]:
         say(f"Backend     {manifest['backend']} with {manifest['generation']}, on {manifest['device']}")
@@ -27,6 +30,8 @@ def show_setup(run: Run) -> None:
 def show_run(run: Run) -> None:
     summary = run.summary()
     show_setup(run)
+    for fallback in run.manifest.get("fallbacks", []):
+        say(f"Fallback    {fallback['accelerator']} could not start: {fallback['reason']}")
     progress = f"step {summary['step']} of {summary['steps']}, after {duration(summary['seconds'])}"
     left = f", with about {duration(summary['seconds_left'])} left" if summary["seconds_left"] else ""
     say(f"State       {summary['state']} at {progress}{left}")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from merf_lite.config import Config
 from merf_lite.engine.listener import Listener
 from merf_lite.plan import Plan, make_plan
+from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.folders import require_free
 from merf_lite.runs.locks import only_writer
 from merf_lite.runs.resuming import require_same_run
@@ -53,7 +54,7 @@ def train(config: Config, out: Path, listener: Listener, *, resume: bool = False
         writer = RunWriter(out, plan, earlier)
         with writer.recording(), own_gpu(listener, writer.queue):
             writer.loading()
-            return _load(plan, out, listener).record(writer)
+            return _load(plan, out, listener, earlier).record(writer)
 
 
 def _is_complete(run: Run, config: Config) -> bool:
@@ -61,11 +62,12 @@ def _is_complete(run: Run, config: Config) -> bool:
     return status.get("state") == "finished" and status["step"] == config.train.steps and run.adapter is not None
 
 
-def _load(plan: Plan, out: Path, listener: Listener) -> Training:
+def _load(plan: Plan, out: Path, listener: Listener, earlier: Run | None = None) -> Training:
     from merf_lite.engine.hardware import set_up
 
-    hardware = set_up(plan.config.engine, listener)
+    trained_on = TrainedOn.of(earlier, plan.config.model)
+    hardware = set_up(plan.config.engine, listener, trained_on)
 
     from merf_lite.engine.training import Training
 
-    return Training(plan, hardware, out, listener)
+    return Training(plan, hardware, out, listener, trained_on)

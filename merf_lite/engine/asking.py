@@ -14,8 +14,11 @@ from merf_lite.engine.hardware import scratch_folder, set_up
 from merf_lite.engine.listener import Listener
 from merf_lite.errors import MerfError, first_line
 from merf_lite.motivation import BUILT_IN, write_motivation
+from merf_lite.preflight.fitting import changed
+from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.locks import gpu_is_taken
 from merf_lite.runs.records import Rollout
+from merf_lite.runs.store import Run
 from merf_lite.tasks import Problem, Task
 
 IDLE_SECONDS = 300
@@ -24,9 +27,9 @@ IDLE_SECONDS = 300
 class AskedModel:
     """One to a process, which it ends: that is the only sure way to free a GPU. The app then starts another."""
 
-    def __init__(self, config: Config, task: Task, problems: Sequence[Problem]) -> None:
-        # vLLM would take most of the card, and minutes to start.
-        config = config.model_copy(update={"engine": config.engine.model_copy(update={"vllm": False})})
+    def __init__(self, config: Config, task: Task, problems: Sequence[Problem], run: Run | None) -> None:
+        # For one answer at a time, Unsloth and vLLM are not worth their start, which takes minutes and may fail.
+        config = changed(config, {"engine.backend": "transformers"})
         hardware = set_up(config.engine, Listener())
 
         from merf_lite.engine import hub
@@ -36,7 +39,8 @@ class AskedModel:
         self.prompter = hub.load_prompter(config, hub.load_architecture(config.model.name))
         told = max(map(self.motivation_text, [*BUILT_IN, config.motivation]), key=self.prompter.count_tokens)
         longest = max(len(self.prompter.prompt(problem.question, told).token_ids) for problem in problems)
-        self._backend = load_backend(config, hardware, self.prompter, longest + config.train.max_new_tokens, Listener())
+        length, trained_on = longest + config.train.max_new_tokens, TrainedOn.of(run, config.model)
+        self._backend = load_backend(config, hardware, self.prompter, length, Listener(), trained_on)
         # A fresh adapter adds nothing, so with these weights the model is the base model.
         self._fresh = Path(scratch_folder().name, "fresh-adapter")
         self._backend.save_adapter(self._fresh)

@@ -11,6 +11,7 @@ from transformers import PreTrainedTokenizerBase, Trainer
 
 from merf_lite.engine import plain
 from merf_lite.engine.sampling import Sample, Sampling, Tokens
+from merf_lite.runs.base_weights import BaseWeights, sample_of
 
 
 class Backend(ABC):
@@ -21,6 +22,7 @@ class Backend(ABC):
     tokenizer: PreTrainedTokenizerBase
     # How rollouts are generated, in words, for the terminal and the manifest.
     generation: str
+    has_vllm = False
 
     @abstractmethod
     def sample(self, prompts: Sequence[Tokens], sampling: Sampling) -> list[Sample]:
@@ -31,13 +33,14 @@ class Backend(ABC):
         """A GRPO trainer with `GroupedSteps` mixed in, from `GRPOTrainer`'s arguments."""
 
     @property
-    def four_bit_layers(self) -> int:
-        return sum(type(parameter).__name__ == "Params4bit" for parameter in self.model.parameters())
-
-    @property
-    def weights_sample(self) -> list[float]:
-        """Enough of the embeddings, which are never quantized, to tell one model from another."""
-        return self.model.get_input_embeddings().weight[100:116, 0].float().tolist()
+    def base_weights(self) -> BaseWeights:
+        packed: list[Any] = [each for each in self.model.parameters() if type(each).__name__ == "Params4bit"]
+        return BaseWeights(
+            weights=self.model.config.name_or_path,
+            weights_sample=sample_of(self.model.get_input_embeddings().weight),
+            four_bit_layers=len(packed),
+            double_quant=any(each.quant_state.nested for each in packed),
+        )
 
     @torch.no_grad()
     def logprobs(self, prompt: Tokens, completion: Tokens, temperature: float) -> list[float]:

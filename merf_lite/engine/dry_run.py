@@ -13,6 +13,7 @@ from merf_lite.preflight.findings import Finding, has_error
 from merf_lite.preflight.measurements import judge_peak, judge_sample, judge_time
 from merf_lite.preflight.report import Report
 from merf_lite.preflight.workload import Workload
+from merf_lite.supervisor import FallingBack
 
 if TYPE_CHECKING:
     from merf_lite.engine.hardware import Hardware
@@ -67,6 +68,8 @@ def _with_weights(
     try:
         trial = Trial(plan, hardware, listener)
         seen = trial.measure()
+    except FallingBack:
+        raise
     except (RuntimeError, MemoryError, MerfError) as error:
         # While the weights load, running out arrives as the cause of one of our errors.
         if not out_of_memory(error.__cause__ or error) and not out_of_memory(error):

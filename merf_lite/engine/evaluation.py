@@ -48,7 +48,7 @@ def evaluate(plan: EvaluationPlan, listener: Listener, progress: Progress = lamb
         # A live run deletes its old checkpoints, perhaps while this waits for the GPU or loads the model.
         adapter = plan.weights.adapter and _copy_adapter(plan.weights.adapter, Path(scratch))
         with own_gpu(listener):
-            hardware = set_up(plan.config.engine, listener)
+            hardware = set_up(plan.config.engine, listener, plan.trained_on)
 
             from merf_lite.engine.logs import RunLog
 
@@ -81,7 +81,8 @@ def _evaluate(
     longest = max(len(prompter.prompt(problem.question, motivation).token_ids) for problem in plan.problems)
     context = getattr(architecture, "max_position_embeddings", None)
     refuse_errors([check_context(longest, config.train.max_new_tokens, context)])
-    backend = load_backend(config, hardware, prompter, longest + config.train.max_new_tokens, listener)
+    max_length = longest + config.train.max_new_tokens
+    backend = load_backend(config, hardware, prompter, max_length, listener, plan.trained_on)
     if adapter:
         _load_adapter(backend, adapter, plan)
 
@@ -89,7 +90,9 @@ def _evaluate(
     # The same random numbers as in the run's own evaluations.
     seed = stable_hash("eval", config.train.seed)
     sampling = Sampling(config.eval.samples, config.eval.temperature, config.train.max_new_tokens, seed, prompter)
-    size = max(1, (_VLLM_ROLLOUTS_PER_REQUEST if hardware.vllm else config.engine.sample_batch) // config.eval.samples)
+    size = max(
+        1, (_VLLM_ROLLOUTS_PER_REQUEST if backend.has_vllm else config.engine.sample_batch) // config.eval.samples
+    )
     rollouts: list[Rollout] = []
     progress(rollouts)
     for start in range(0, len(plan.problems), size):
@@ -103,6 +106,7 @@ def _evaluate(
         "run": plan.run and str(plan.run.path),
         "step": step,
         "model": config.model.name,
+        "weights": backend.base_weights.weights,
         "precision": config.model.precision,
         "task": config.task.name,
         "motivation": Path(config.motivation).name,

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from transformers import AutoConfig, GenerationConfig
+from transformers import GenerationConfig
 
 from merf_lite.engine import hub
 from merf_lite.engine.evaluation import Progress, evaluate
 from merf_lite.engine.failures import out_of_memory
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.logs import RunLog
-from merf_lite.engine.merging import Nf4, merge
+from merf_lite.engine.merging import merge
 from merf_lite.engine.queue import wanted_gpu
 from merf_lite.errors import MerfError, first_line
 from merf_lite.exports import llama_cpp
@@ -52,6 +52,8 @@ class _Export:
     def __init__(self, plan: ExportPlan, listener: Listener, progress: Progress) -> None:
         self._plan, self._listener, self._progress = plan, listener, progress
         self._config, self._step = plan.evaluation.config, plan.evaluation.weights.step
+        assert plan.evaluation.trained_on, "A run with a checkpoint has loaded its model."
+        self._trained_on = plan.evaluation.trained_on
         self._rollouts = {
             "untrained": plan.stored_rollouts(0),
             "trained": plan.stored_rollouts(self._step),
@@ -71,8 +73,8 @@ class _Export:
             prompter.tokenizer.save_pretrained(model)
             GenerationConfig(**generation_settings(asdict(prompt))).save_pretrained(model)
             if plan.format != "adapter":
-                self._listener.notice(f"Merging step {self._step} into {config.model.name}")
-                merge(config.model.name, adapter, self._rounding(adapter), model)
+                self._listener.notice(f"Merging step {self._step} into {self._trained_on.source}")
+                merge(self._trained_on.source, adapter, model, self._trained_on)
         if plan.scores_again:
             self._score(adapter, None if plan.format == "adapter" else model)
         self._save_template(prompter, prompt, model)
@@ -88,7 +90,7 @@ class _Export:
         return description
 
     def _copy_adapter(self, folder: Path) -> Path:
-        source, name = self._plan.adapter, self._config.model.name
+        source, name = self._plan.adapter, self._trained_on.source
         try:
             lora = json.loads((source / _LORA).read_bytes())
             safe_open(source / _FACTORS, "pt")
@@ -96,22 +98,11 @@ class _Export:
             raise MerfError(
                 f"The adapter in {source} is damaged: {first_line(error)}. Choose other weights with --checkpoint."
             ) from None
-        # Otherwise it stays, since Unsloth names the 4-bit release that it really loaded.
-        if Path(name).is_dir() or name != self._plan.run.config().model.name:
-            lora["base_model_name_or_path"] = str(Path(name).absolute()) if Path(name).is_dir() else name
+        lora["base_model_name_or_path"] = str(Path(name).absolute()) if Path(name).is_dir() else name
         folder.mkdir(exist_ok=True)
         (folder / _LORA).write_text(to_json(lora, indent=2), encoding="utf-8")
         shutil.copyfile(source / _FACTORS, folder / _FACTORS)
         return folder
-
-    def _rounding(self, adapter: Path) -> Nf4 | None:
-        if self._config.model.precision != "nf4":
-            return None
-        loaded = json.loads((adapter / _LORA).read_bytes())["base_model_name_or_path"]
-        with hub.loading(loaded):
-            stored = getattr(AutoConfig.from_pretrained(loaded, trust_remote_code=False), "quantization_config", {})
-        on_gpu = not self._plan.run.manifest["device"].startswith("CPU")
-        return Nf4(stored.get("bnb_4bit_use_double_quant", on_gpu), tuple(stored.get("llm_int8_skip_modules") or ()))
 
     def _score(self, adapter: Path, merged: Path | None) -> None:
         evaluation, rollouts = self._plan.evaluation, self._rollouts
@@ -136,7 +127,7 @@ class _Export:
             return
         model = self._config.model.model_copy(update={"name": str(merged), "precision": "16bit"})
         config = self._config.model_copy(update={"model": model})
-        rollouts["merged"] = scored("the merged model", config=config, weights=UNTRAINED)
+        rollouts["merged"] = scored("the merged model", config=config, weights=UNTRAINED, trained_on=None)
         if rollouts["trained"] and rollouts["merged"]:
             self._warnings += filter(None, [warning_of_a_fall(rollouts["trained"], rollouts["merged"])])
 
@@ -174,13 +165,13 @@ class _Export:
 
     def _describe(self, prompt: ExportedPrompt) -> dict[str, Any]:
         plan, config, task = self._plan, self._config, self._plan.evaluation.task
-        model = Path(config.model.name)
         return {
             "format_version": FORMAT_VERSION,
             "format": plan.format,
             "merf_lite": __version__,
-            # A card may be published, so it names no folder of the user's.
-            "model": model.resolve().name if model.is_dir() else config.model.name,
+            "model": _public_name(config.model.name),
+            "weights": _public_name(self._trained_on.source),
+            "double_quant": self._trained_on.base.double_quant,
             "precision": config.model.precision,
             "task": Path(config.task.name).name,
             "step": self._step,
@@ -195,6 +186,11 @@ class _Export:
             },
             "warnings": self._warnings,
         }
+
+
+def _public_name(model: str) -> str:
+    """A card may be published, so it names no folder of the user's."""
+    return Path(model).resolve().name if Path(model).is_dir() else model
 
 
 class _Quiet(Listener):

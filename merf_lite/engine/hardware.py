@@ -6,8 +6,9 @@ import platform
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,11 +16,14 @@ from pathlib import Path
 import psutil
 import torch
 
+from merf_lite import supervisor
 from merf_lite.config import EngineSettings
+from merf_lite.engine.fallbacks import Fallbacks
 from merf_lite.engine.listener import Listener
-from merf_lite.errors import MerfError, first_line
+from merf_lite.errors import MerfError
 from merf_lite.preflight.machine import (
     GB,
+    Accelerator,
     BackendName,
     Gpu,
     Machine,
@@ -27,7 +31,9 @@ from merf_lite.preflight.machine import (
     host_memory_gb,
     training_environment,
     unsloth_environment,
+    xformers_lacks_kernels,
 )
+from merf_lite.runs.base_weights import TrainedOn
 
 _ASK_FOR_GPU = "import torch; print(torch.cuda.get_device_capability()[0], torch.cuda.get_device_name())"
 
@@ -38,6 +44,10 @@ class Hardware:
     gpu: Gpu | None
     dtype: torch.dtype
     vllm: bool
+    # False where the user named the backend.
+    may_swap: bool = False
+    # Why it is not a faster one.
+    fallbacks: Fallbacks | None = None
 
     @property
     def device(self) -> str:
@@ -46,6 +56,12 @@ class Hardware:
     @property
     def name(self) -> str:
         return self.gpu.name if self.gpu else f"CPU ({platform.machine()}, {torch.get_num_threads()} threads)"
+
+    def starting(self, by_traceback: bool = False) -> AbstractContextManager[None]:
+        """Wraps what may fail in Unsloth or vLLM."""
+        if self.backend != "unsloth":
+            return nullcontext()
+        return supervisor.starting(self.vllm, self.may_swap, by_traceback)
 
     def peak_memory_gb(self) -> float:
         """The most that this process has held so far, on the device that trains."""
@@ -62,18 +78,25 @@ class Hardware:
         return Machine(self.name, bool(self.gpu), total_gb, available_gb, self.backend, self.vllm, dtype)
 
 
-def set_up(settings: EngineSettings, listener: Listener) -> Hardware:
-    hardware = detect(settings, listener)
+def set_up(settings: EngineSettings, listener: Listener, trained_on: TrainedOn | None = None) -> Hardware:
+    hardware = detect(settings, listener, trained_on)
     if hardware.backend == "unsloth":
         _import_unsloth(hardware)
     return hardware
 
 
-def detect(settings: EngineSettings, listener: Listener) -> Hardware:
+def detect(settings: EngineSettings, listener: Listener, trained_on: TrainedOn | None = None) -> Hardware:
     """What `set_up` would choose, without the half minute that importing Unsloth takes."""
     os.environ.update(training_environment())
-    installed = {package for package in ("unsloth", "vllm") if package in sys.modules or find_spec(package)}
-    return choose(settings, find_gpu(), installed, listener)
+    installed = {package for package in ("unsloth", "vllm") if sys.modules.get(package) or find_spec(package)}
+    gpu = find_gpu()
+    fallbacks = Fallbacks.known(settings, gpu, trained_on and trained_on.run)
+    failed = fallbacks.reasons()
+    if trained_on and not trained_on.suits_unsloth:
+        failed["Unsloth"] = "it would round the 4-bit weights in another way than the CPU did that began this run"
+        if settings.backend == "unsloth":
+            raise MerfError(f"Unsloth cannot be used: {failed['Unsloth']}. Use --set engine.backend=auto.")
+    return replace(choose(settings, gpu, installed, listener, failed), fallbacks=fallbacks)
 
 
 def find_gpu() -> Gpu | None:
@@ -87,11 +110,17 @@ def find_gpu() -> Gpu | None:
     return Gpu(name, is_modern=int(major) >= 8)
 
 
-def choose(settings: EngineSettings, gpu: Gpu | None, installed: set[str], listener: Listener) -> Hardware:
-    route = choose_route(settings, gpu, installed)
+def choose(
+    settings: EngineSettings,
+    gpu: Gpu | None,
+    installed: set[str],
+    listener: Listener,
+    failed: Mapping[Accelerator, str] | None = None,
+) -> Hardware:
+    route = choose_route(settings, gpu, installed, failed)
     if route.shortfall:
         listener.notice(route.shortfall)
-    return Hardware(route.backend, gpu, getattr(torch, route.dtype), route.vllm)
+    return Hardware(route.backend, gpu, getattr(torch, route.dtype), route.vllm, may_swap=settings.backend == "auto")
 
 
 @cache
@@ -101,14 +130,14 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 def _import_unsloth(hardware: Hardware) -> None:
-    os.environ.update(unsloth_environment(Path(scratch_folder().name), hardware.gpu))
-    try:
+    os.environ.update(unsloth_environment(Path(scratch_folder().name)))
+    # Unsloth imports each of these if it is there. A broken vLLM would fail a run that does not use it, and an xformers
+    # without kernels only makes Unsloth warn before it takes torch's attention.
+    for package, is_hidden in {"vllm": not hardware.vllm, "xformers": xformers_lacks_kernels()}.items():
+        if is_hidden:
+            sys.modules.setdefault(package, None)  # type: ignore[arg-type]
+    with hardware.starting(by_traceback=True):
         importlib.import_module("unsloth")
-    except Exception as error:  # A mismatched install fails in many ways.
-        raise MerfError(
-            f"Unsloth is installed but does not import: {first_line(error)}. `merf-lite doctor` prints the command "
-            "that mends it. To train without it, add --set engine.backend=transformers."
-        ) from error
 
 
 def _peak_resident_bytes() -> int:

@@ -12,13 +12,13 @@ from merf_lite.prompting import Prompter
 
 
 @contextmanager
-def loading(name: str, with_vllm: bool = False) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     try:
         yield
     except MerfError:
         raise
     except Exception as error:  # The hub client, the tokenizers and the weight readers share no exception.
-        raise MerfError(f"Cannot load the model '{name}': {_cause(name, error, with_vllm)}") from error
+        raise MerfError(f"Cannot load the model '{name}': {_cause(name, error)}") from error
 
 
 def load_architecture(name: str) -> PreTrainedConfig:
@@ -40,13 +40,10 @@ def load_prompter(config: Config, architecture: PreTrainedConfig) -> Prompter:
     return Prompter(tokenizer, config.prompt, stop_ids)
 
 
-def _cause(name: str, error: Exception, with_vllm: bool) -> str:
+def _cause(name: str, error: Exception) -> str:
     said = str(error)
     if "No space left" in said or "quota exceeded" in said.lower():
         return "the disk is full. Make room, or set HF_HOME to a folder on a disk that has it."
-    # The model's description has loaded by now, so its name is not the cause.
-    if with_vllm and not isinstance(error, OSError):
-        return f"{first_line(error)}. vLLM starts with it: change engine.vllm_memory, or add --set engine.vllm=false."
     if "out of memory" in said.lower():
         return "it does not fit in memory. Choose a smaller model, or close other programs that use the GPU."
     if "trust_remote_code" in said:

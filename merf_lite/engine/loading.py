@@ -16,29 +16,47 @@ from merf_lite.engine.listener import Listener
 from merf_lite.engine.rollouts import Batch
 from merf_lite.errors import MerfError
 from merf_lite.plan import Plan
+from merf_lite.preflight.fitting import changed
 from merf_lite.prompting import Prompter
+from merf_lite.runs.base_weights import TrainedOn
 
 
 def load_backend(
-    config: Config, hardware: Hardware, prompter: Prompter, max_length: int, listener: Listener
+    config: Config,
+    hardware: Hardware,
+    prompter: Prompter,
+    max_length: int,
+    listener: Listener,
+    trained_on: TrainedOn | None = None,
 ) -> Backend:
-    """The base model with a fresh adapter, for sequences of up to `max_length` tokens."""
-    backend: Backend
-    listener.notice(f"Loading {config.model.name}")
-    if hardware.backend == "unsloth":
-        from merf_lite.engine.unsloth_backend import UnslothBackend
+    """The base model with a fresh adapter, for sequences of up to `max_length` tokens.
 
-        backend = UnslothBackend(config, hardware, prompter, max_length)
+    For a run that has begun it is the weights that the run was trained on, whichever backend loads them.
+    """
+    backend: Backend
+    name = trained_on.source if trained_on else config.model.name
+    is_copy = name != config.model.name
+    listener.notice(f"Loading {name}" + f", the copy of {config.model.name} that the run was trained on" * is_copy)
+    config = changed(config, {"model.name": name})
+    if hardware.backend == "unsloth":
+        with hardware.starting():
+            from merf_lite.engine.unsloth_backend import UnslothBackend
+
+            backend = UnslothBackend(config, hardware, prompter, max_length, may_take_copy=not trained_on)
     else:
         from merf_lite.engine.transformers_backend import TransformersBackend
 
-        backend = TransformersBackend(config, hardware, prompter, max_length, listener)
-    if (config.model.precision == "nf4") != (backend.four_bit_layers > 0):
+        double_quant = trained_on.base.double_quant if trained_on else None
+        backend = TransformersBackend(config, hardware, prompter, max_length, listener, double_quant)
+
+    loaded = backend.base_weights
+    if (config.model.precision == "nf4") != (loaded.four_bit_layers > 0):
         raise MerfError(
-            f"model.precision is {config.model.precision}, but '{config.model.name}' loaded with "
-            f"{backend.four_bit_layers} layers in 4 bits. Name the model's unquantized release, or change "
-            "model.precision."
+            f"model.precision is {config.model.precision}, but '{name}' loaded with {loaded.four_bit_layers} layers "
+            "in 4 bits. Name the model's unquantized release, or change model.precision."
         )
+    if trained_on:
+        trained_on.require(loaded.weights_sample, loaded.four_bit_layers)
     return backend
 
 
@@ -55,15 +73,16 @@ def build_trainer(
         keep_freed_memory()
     requested = trainer_settings.requested_settings(plan.config, max_length)
     machine_settings = trainer_settings.machine_settings(plan.config, hardware)
-    trainer = backend.build_trainer(
-        make_batch=make_batch,
-        skip_tied=plan.config.train.skip_tied,
-        model=backend.model,
-        processing_class=backend.tokenizer,
-        args=trl.GRPOConfig(output_dir=str(out), run_name=out.name, **requested, **machine_settings),
-        # Laid out for every step and never shuffled: the trainer's own later epochs would not survive a resume.
-        train_dataset=Dataset.from_dict({"prompt": [problem.id for problem in plan.schedule]}),
-    )
-    trainer_settings.require_unchanged(requested, trainer.args)
+    with hardware.starting():
+        trainer = backend.build_trainer(
+            make_batch=make_batch,
+            settings=plan.config.train,
+            model=backend.model,
+            processing_class=backend.tokenizer,
+            args=trl.GRPOConfig(output_dir=str(out), run_name=out.name, **requested, **machine_settings),
+            # Laid out for every step and never shuffled: the trainer's own later epochs would not survive a resume.
+            train_dataset=Dataset.from_dict({"prompt": [problem.id for problem in plan.schedule]}),
+        )
+        trainer_settings.require_unchanged(requested, trainer.args)
     trainer.remove_callback(PrinterCallback)
     return trainer

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import transformers
 
-_LOGGERS = ("merf_lite", "transformers", "trl", "accelerate", "bitsandbytes", "huggingface_hub", "py.warnings")
+_LOGGERS = ("merf_lite", "transformers", "trl", "accelerate", "bitsandbytes", "huggingface_hub", "vllm", "py.warnings")
 
 
 class RunLog:

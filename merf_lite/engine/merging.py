@@ -4,77 +4,79 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
-from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig
 from transformers.pytorch_utils import Conv1D
-from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 
 from merf_lite.engine.hub import loading
+from merf_lite.engine.stored_weights import StoredWeights
 from merf_lite.errors import MerfError
+from merf_lite.runs.base_weights import TrainedOn, sample_of
 
 _SHARD_BYTES = 2 * 10**9
 
 
-@dataclass(frozen=True)
-class Nf4:
-    """How training rounded the base model's weights."""
+def merge(model: str, adapter: Path, out: Path, trained_on: TrainedOn | None = None) -> None:
+    """Writes config.json and 16-bit safetensors.
 
-    double_quant: bool
-    # Unsloth's 4-bit releases leave some modules in 16 bits.
-    skipped: tuple[str, ...] = ()
-
-    def rounded(self, name: str, weight: Tensor) -> Tensor:
-        # Imported here, under the export's log: on some CPUs it asks for a package that nothing needs.
-        from bitsandbytes.functional import dequantize_4bit, quantize_4bit
-
-        if any(f".{module}." in f".{name}" for module in self.skipped):
-            return weight
-        packed = quantize_4bit(weight.contiguous(), quant_type="nf4", compress_statistics=self.double_quant)
-        return dequantize_4bit(*packed).reshape(weight.shape)
-
-
-def merge(model: str, adapter: Path, nf4: Nf4 | None, out: Path) -> None:
-    """Writes config.json and 16-bit safetensors. With `nf4`, the adapter is added to the values that training saw."""
+    With `trained_on`, the adapter is added to the values that training saw, and any other model is refused.
+    """
     lora = json.loads((adapter / "adapter_config.json").read_bytes())
     factors = _factors(adapter)
     with loading(model):
         config = AutoConfig.from_pretrained(model, trust_remote_code=False)
-    is_quantized = hasattr(config, "quantization_config")
+    quantization = vars(config).pop("quantization_config", None)
     dtype = torch.float16 if config.dtype == torch.float16 else torch.bfloat16
 
     with tempfile.TemporaryDirectory(dir=out) as scratch:
-        files = [] if is_quantized else _weight_files(model)
-        if not factors.keys() <= _names(files):
-            config, files = _saved_anew(model, dtype, Path(scratch)), _weight_files(scratch)
-        transposed = _transposed_weights(config)
+        stored = StoredWeights(model)
+        four_bit_layers = len(stored.packed)
+        if not factors.keys() <= set(stored.names) or (quantization and not quantization.get("load_in_4bit")):
+            config, stored = _saved_anew(model, dtype, Path(scratch)), StoredWeights(scratch)
+        embeddings, transposed = _layout(config)
         misfit = MerfError(
             f"The adapter does not fit the model '{model}'. Set model.name to the one it was trained on."
         )
-        if not factors.keys() <= _names(files):
+        if not {*factors, embeddings} <= set(stored.names):
             raise misfit
+        # The run quantized these weights as it loaded them.
+        rounding = trained_on.base if trained_on and trained_on.base.four_bit_layers and not quantization else None
+        if rounding:
+            # Every layer with an adapter is rounded below. The run may have had others in 4 bits too.
+            four_bit_layers = max(len(factors), rounding.four_bit_layers)
+        if trained_on:
+            trained_on.require(sample_of(stored.read(embeddings)), four_bit_layers)
 
-        def merged(name: str, stored: Tensor) -> Tensor:
+        def merged(name: str) -> Tensor:
+            weight = stored.read(name)
             if name not in factors:
-                return stored.to(dtype) if stored.is_floating_point() else stored
+                return weight.to(dtype) if weight.is_floating_point() else weight
             down, up = factors[name]
-            weight = (stored.T if name in transposed else stored).float()
+            # A packed weight has its outputs as rows in every architecture.
+            weight = (weight.T if name in transposed and name not in stored.packed else weight).float()
             if weight.shape != (len(up), down.shape[1]):
                 raise misfit
-            if nf4 and not is_quantized:
-                weight = nf4.rounded(name, weight)
+            if rounding:
+                weight = _rounded(weight, rounding.double_quant)
             weight = weight.addmm(up, down, alpha=lora["lora_alpha"] / lora["r"])
             return (weight.T if name in transposed else weight).to(dtype).contiguous()
 
-        _save_in_shards(((name, merged(name, stored)) for name, stored in _tensors(files)), out)
+        _save_in_shards(((name, merged(name)) for name in stored.names), out)
     config.dtype = dtype
     config.save_pretrained(out)
+
+
+def _rounded(weight: Tensor, double_quant: bool) -> Tensor:
+    # Imported here, under the export's log: on some CPUs it asks for a package that nothing needs.
+    from bitsandbytes.functional import dequantize_4bit, quantize_4bit
+
+    packed = quantize_4bit(weight.contiguous(), quant_type="nf4", compress_statistics=double_quant)
+    return dequantize_4bit(*packed).reshape(weight.shape)
 
 
 def _factors(adapter: Path) -> dict[str, tuple[Tensor, Tensor]]:
@@ -92,32 +94,8 @@ def _factors(adapter: Path) -> dict[str, tuple[Tensor, Tensor]]:
     }
 
 
-def _weight_files(model: str) -> list[str]:
-    """Downloaded where they are not here yet. A model without safetensors has none."""
-
-    def fetched(name: str) -> Any:
-        return cached_file(model, name, _raise_exceptions_for_missing_entries=False)
-
-    with loading(model):
-        if single := fetched(SAFE_WEIGHTS_NAME):
-            return [single]
-        index = fetched(SAFE_WEIGHTS_INDEX_NAME)
-        shards = json.loads(Path(index).read_bytes())["weight_map"].values() if index else ()
-        return [cached_file(model, name) for name in sorted(set(shards))]
-
-
-def _names(files: list[str]) -> set[str]:
-    return {name for file in files for name in safe_open(file, "pt").offset_keys()}
-
-
-def _tensors(files: list[str]) -> Iterator[tuple[str, Tensor]]:
-    for file in files:
-        with safe_open(file, "pt") as opened:
-            yield from ((name, opened.get_tensor(name)) for name in opened.offset_keys())
-
-
 def _saved_anew(model: str, dtype: torch.dtype, folder: Path) -> PreTrainedConfig:
-    """For weights that are stored in 4 bits, as a pickle or under older names. This holds the whole model in memory."""
+    """For weights that are stored in 8 bits, as a pickle or under older names. This holds the whole model in memory."""
     with loading(model):
         loaded = AutoModelForCausalLM.from_pretrained(model, dtype=dtype, device_map="cpu", trust_remote_code=False)
         if hasattr(loaded.config, "quantization_config"):
@@ -126,11 +104,12 @@ def _saved_anew(model: str, dtype: torch.dtype, folder: Path) -> PreTrainedConfi
     return loaded.config
 
 
-def _transposed_weights(config: PreTrainedConfig) -> set[str]:
-    """GPT-2 and its kin store a linear layer's weight with inputs as rows."""
+def _layout(config: PreTrainedConfig) -> tuple[str, set[str]]:
+    """The name of the embeddings, and those of the linear layers that GPT-2 and its kin store with inputs as rows."""
     with torch.device("meta"):
         skeleton = AutoModelForCausalLM.from_config(config)
-    return {f"{name}.weight" for name, module in skeleton.named_modules() if isinstance(module, Conv1D)}
+    names = {module: f"{name}.weight" for name, module in skeleton.named_modules()}
+    return names[skeleton.get_input_embeddings()], {name for each, name in names.items() if isinstance(each, Conv1D)}
 
 
 def _save_in_shards(tensors: Iterator[tuple[str, Tensor]], out: Path) -> None:

@@ -14,7 +14,7 @@ def sample(
     model: PreTrainedModel, prompts: Sequence[Tokens], sampling: Sampling, max_rows: int, pad_id: int
 ) -> list[Sample]:
     samples = []
-    for batch, draws in sampling.batches(prompts, max_rows):
+    for batch, draws in sampling.batches(prompts, max_rows, model.device):
         rows = [torch.tensor(prompt) for prompt in batch for _ in range(sampling.per_prompt)]
         input_ids = pad_sequence(rows, batch_first=True, padding_value=pad_id, padding_side="left")
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True, padding_side="left")
@@ -40,15 +40,20 @@ def completion_logprobs(
 def _generate(model: PreTrainedModel, input_ids: Tensor, mask: Tensor, draws: Draws, pad_id: int) -> None:
     """`generate` runs the model and its cache, and is left no choice of token: `draws` makes it."""
 
+    has_ended = torch.zeros(len(input_ids), dtype=torch.bool, device=input_ids.device)
+
     def choose(_: Tensor, logits: Tensor) -> Tensor:
-        rows = draws.unfinished()
         tokens = torch.full((len(logits),), pad_id, device=logits.device)
-        if rows:
-            tokens[rows] = draws.extend(rows, logits[rows])
+        if draws.rows:
+            tokens[draws.row_indices] = draws.choose(logits[draws.row_indices])
+        if draws.rows and draws.is_due:
+            draws.collect()
+            draws.keep([row for row in draws.rows if not draws.samples[row].ended])
+            has_ended.fill_(True).index_fill_(0, draws.row_indices, False)
         return torch.full_like(logits, -torch.inf).scatter(-1, tokens[:, None], 0.0)
 
     def finished(*_: object, **__: object) -> Tensor:
-        return torch.tensor([bool(sample.ended) for sample in draws.samples], device=input_ids.device)
+        return has_ended
 
     # Whatever a call leaves unset comes from the model's generation config, such as Qwen's repetition penalty.
     getattr(model, "get_base_model", lambda: model)().generation_config = GenerationConfig()

@@ -81,7 +81,7 @@ class Setting:
     def _model(self) -> AskedModel:
         from merf_lite.engine.asking import AskedModel
 
-        model = AskedModel(self._config, self._task, list(self._problems.values()))
+        model = AskedModel(self._config, self._task, list(self._problems.values()), self._run)
         model.leave_when_unwanted()
         return model
 

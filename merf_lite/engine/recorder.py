@@ -104,6 +104,7 @@ class Recorder(TrainerCallback):
             "kl": logs.get("kl") if self._plan.config.train.kl else None,
             **{name: logs[name] for name in ("grad_norm", "loss", "learning_rate")},
             "sampler_gap": self._training.sampler_gap,
+            "sampler_correction": self._trainer.correction,
             "seconds": time.monotonic() - self._step_began,
             "peak_memory_gb": self._training.hardware.peak_memory_gb(),
         }

@@ -1,5 +1,6 @@
 """What all samplers share: the request, the result, and the choice of each token."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,9 @@ from merf_lite.runs.records import Ending
 from merf_lite.stats import stable_hash
 
 Tokens = Sequence[int]
+
+# By the type of device. An ended rollout runs on for half as many tokens, on average, which are thrown away.
+TOKENS_BETWEEN_READS = {"cuda": 16}
 
 
 @dataclass(frozen=True)
@@ -46,13 +50,15 @@ class Sampling:
             return "answer_tag"
         return "length" if len(token_ids) >= self.max_new_tokens else None
 
-    def batches(self, prompts: Sequence[Tokens], max_rows: int) -> Iterator[tuple[Sequence[Tokens], "Draws"]]:
+    def batches(
+        self, prompts: Sequence[Tokens], max_rows: int, device: torch.device
+    ) -> Iterator[tuple[Sequence[Tokens], "Draws"]]:
         """The prompts in batches of whole groups."""
         size = max(1, max_rows // self.per_prompt)
         for start in range(0, len(prompts), size):
             batch = prompts[start : start + size]
             first = (self.first_prompt + start) * self.per_prompt
-            yield batch, Draws(self, range(first, first + len(batch) * self.per_prompt))
+            yield batch, Draws(self, range(first, first + len(batch) * self.per_prompt), device)
 
 
 @dataclass
@@ -72,39 +78,62 @@ class Sample:
 class Draws:
     """Grows a batch of samples a token at a time.
 
-    Each sample has its own random numbers, so it does not depend on what else is in the batch.
+    Each sample has its own random numbers, so it does not depend on what else is in the batch. Tokens stay on the
+    device until `collect`, because reading one makes the host wait for the GPU and the GPU then wait for the host.
     """
 
-    def __init__(self, sampling: Sampling, indices: range) -> None:
+    def __init__(self, sampling: Sampling, indices: range, device: torch.device) -> None:
         self.sampling = sampling
         self.samples = [Sample() for _ in indices]
         generators = [torch.Generator().manual_seed(stable_hash(sampling.seed, index)) for index in indices]
-        self._uniform = torch.stack([torch.rand(sampling.max_new_tokens, generator=each) for each in generators])
+        uniform = torch.stack([torch.rand(sampling.max_new_tokens, generator=each) for each in generators])
+        self._uniform = uniform.to(device)
+        # A CPU has nothing to wait for, and pays in full for a row that runs on past its end.
+        self._interval = TOKENS_BETWEEN_READS.get(device.type, 1)
+        self._length = 0
+        self._pending: list[Tensor] = []
+        self.keep(list(range(len(indices))))
 
-    def unfinished(self) -> list[int]:
-        return [row for row, sample in enumerate(self.samples) if not sample.ended]
+    def keep(self, rows: list[int]) -> None:
+        """The samples that go on, in the order of the lines of `logits`."""
+        self.rows, self.row_indices = rows, torch.tensor(rows, dtype=torch.long, device=self._uniform.device)
 
-    def extend(self, rows: list[int], logits: Tensor) -> Tensor:
-        """Chooses the next token of each of these unfinished rows, from its line of `logits`."""
+    def choose(self, logits: Tensor) -> Tensor:
+        """The next token of each kept sample."""
         temperature = self.sampling.temperature
         # Greedy samples still report the model's own distribution.
         logprobs = (logits.float() / (temperature or 1.0)).log_softmax(-1)
         probabilities = logprobs.exp()
         entropies = -(probabilities * logprobs.clamp(min=-1e4)).sum(-1)
-        if not entropies.isfinite().all():
-            raise Diverged("The model's output is no longer finite.")
         if temperature:
             cumulative = probabilities.cumsum(-1)
-            uniform = self._uniform[rows, len(self.samples[rows[0]].token_ids)].to(logits.device)
+            uniform = self._uniform[self.row_indices, self._length]
             tokens = torch.searchsorted(cumulative, (1 - uniform[:, None]) * cumulative[:, -1:])
+            # Logits that are not finite would give a token past the vocabulary before `collect` has seen them.
+            tokens = tokens.clamp(max=logits.size(-1) - 1)
         else:
             tokens = logprobs.argmax(-1, keepdim=True)
-
-        chosen = zip(tokens[:, 0].tolist(), logprobs.gather(-1, tokens)[:, 0].tolist(), entropies.tolist(), strict=True)
-        for row, (token, logprob, entropy) in zip(rows, chosen, strict=True):
-            sample = self.samples[row]
-            sample.token_ids.append(token)
-            sample.logprobs.append(logprob)
-            sample.entropy += entropy
-            sample.ended = self.sampling.ending(sample.token_ids)
+        # float32 holds any token id exactly.
+        self._pending.append(torch.stack([tokens[:, 0].float(), logprobs.gather(-1, tokens)[:, 0], entropies], dim=-1))
+        self._length += 1
         return tokens[:, 0]
+
+    @property
+    def is_due(self) -> bool:
+        """Whether to `collect` before the next token."""
+        return len(self._pending) >= self._interval or self._length >= self.sampling.max_new_tokens
+
+    def collect(self) -> None:
+        """Adds the chosen tokens to their samples, each up to its end."""
+        for row, chosen in zip(self.rows, torch.stack(self._pending, dim=1).tolist(), strict=True):
+            sample = self.samples[row]
+            for token, logprob, entropy in chosen:
+                if not math.isfinite(entropy):
+                    raise Diverged("The model's output is no longer finite.")
+                sample.token_ids.append(int(token))
+                sample.logprobs.append(logprob)
+                sample.entropy += entropy
+                sample.ended = self.sampling.ending(sample.token_ids)
+                if sample.ended:
+                    break
+        self._pending.clear()

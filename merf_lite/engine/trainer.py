@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from merf_lite.config import TrainSettings
+from merf_lite.engine.importance import importance_weights
 from merf_lite.engine.rollouts import Batch
 from merf_lite.runs.records import summarize_step
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from trl import GRPOTrainer as _Trainer
 else:
     _Trainer = object
+
+_BY_TOKEN = {"completion_ids", "completion_mask", "ref_per_token_logps", "old_per_token_logps", "advantages"}
 
 
 class GroupedSteps(_Trainer):
@@ -27,11 +31,17 @@ class GroupedSteps(_Trainer):
     batch: Batch
     # The places in it of the groups that get a reference pass and a gradient pass.
     trained_places: list[int]
+    # How far this step's sampler was from the trainer, if that was corrected for.
+    correction: dict[str, float] | None = None
+    # Unsloth moves a prompt's padding to the end of its row, which shifts the row's log-probabilities to the left.
+    moves_padding_right = False
     # TRL divides a micro-batch's loss by this.
     current_gradient_accumulation_steps: Any
 
-    def __init__(self, make_batch: Callable[[Sequence[str], int], Batch], skip_tied: bool, **arguments: Any) -> None:
-        self._make_batch, self._skip_tied = make_batch, skip_tied
+    def __init__(
+        self, make_batch: Callable[[Sequence[str], int], Batch], settings: TrainSettings, **arguments: Any
+    ) -> None:
+        self._make_batch, self._settings = make_batch, settings
         super().__init__(rollout_func=self._roll_out, reward_funcs=self.rubric, **arguments)
 
     def rubric(self, **_: Any) -> list[float]:
@@ -66,6 +76,7 @@ class GroupedSteps(_Trainer):
                 "entropy": summary["entropy"],
                 "completions/clipped_ratio": summary["truncated"],
                 **{f"rewards/{name}/mean": points for name, points in summary["rewards"].items()},
+                **{f"sampler_correction/{name}": value for name, value in (self.correction or {}).items()},
             }
             metrics.update({name: [value] for name, value in ours.items()})
         super().log(logs, start_time)
@@ -82,7 +93,7 @@ class GroupedSteps(_Trainer):
 
     def _roll_out(self, problem_ids: list[str], _: object) -> dict[str, Any]:
         self.batch = self._make_batch(problem_ids[:: self.num_generations], self.state.global_step + 1)
-        skipped = set(self.batch.tied_places if self._skip_tied else ())
+        skipped = set(self.batch.tied_places if self._settings.skip_tied else ())
         self.trained_places = [place for place in range(len(self.batch.prompts)) if place not in skipped]
         return {
             "prompt_ids": [list(prompt) for prompt in self.batch.prompts for _ in range(self.num_generations)],
@@ -115,8 +126,26 @@ class GroupedSteps(_Trainer):
         if place == 0:
             inputs = self._generate_and_score_completions(rows)
             inputs["advantages"] = self._keep_advantages(inputs["advantages"])
+            self.correction = None
+            if self._settings.sampler_correction and self.trained_places:
+                inputs |= self._corrected(inputs)
             self._buffered_inputs = [_select(inputs, each) for each in self._trained_rows(self._micro_batch)]
         return self._buffered_inputs[place] if place < len(self._buffered_inputs) else {}
+
+    @torch.no_grad()
+    def _corrected(self, inputs: dict[str, Any]) -> dict[str, Tensor]:
+        """An advantage for each token, which carries its importance weight. The KL term stays unweighted, as in TRL."""
+        ids, mask = (torch.cat([inputs[f"prompt_{each}"], inputs[f"completion_{each}"]], 1) for each in ("ids", "mask"))
+        width = inputs["completion_ids"].size(1)
+        logprobs = self._get_per_token_logps_and_entropies(self.model, ids, mask, width)[0]
+        shifts = (inputs["prompt_mask"] == 0).sum(1) * self.moves_padding_right
+        starts = (logprobs.size(1) - width - shifts).tolist()
+        rows = [row for place in self.trained_places for row in self.batch.rows(place)]
+        weights, self.correction = importance_weights(
+            logprobs, {row: (starts[row], self.batch.samples[row].logprobs) for row in rows}
+        )
+        # Unsloth lays a micro-batch out as wide as the old log-probabilities are, and so as the advantages.
+        return {"advantages": inputs["advantages"][:, None] * weights, "old_per_token_logps": logprobs}
 
     @property
     def _micro_batch(self) -> int:
@@ -150,6 +179,6 @@ def _select(inputs: dict[str, Any], rows: list[int]) -> dict[str, Any]:
     """These rollouts' inputs, without the columns that pad them to the step's longest completion."""
     chosen = {name: value[rows] if torch.is_tensor(value) and value.ndim else value for name, value in inputs.items()}
     if padding := int((chosen["completion_mask"] == 0).all(0).sum()):
-        for name in chosen.keys() & {"completion_ids", "completion_mask", "ref_per_token_logps"}:
-            chosen[name] = chosen[name][:, :-padding]
+        for name in chosen.keys() & _BY_TOKEN:
+            chosen[name] = chosen[name][:, :-padding] if chosen[name].ndim > 1 else chosen[name]
     return chosen

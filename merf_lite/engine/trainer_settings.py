@@ -76,7 +76,7 @@ def requested_settings(config: Config, max_length: int) -> dict[str, Any]:
 def machine_settings(config: Config, hardware: Hardware) -> dict[str, Any]:
     """Settings that a backend may adjust. Unsloth, for one, trains some models in float32 where float16 fails."""
     return {
-        "use_cpu": not hardware.gpu,
+        "use_cpu": hardware.device == "cpu",
         "bf16": hardware.dtype == torch.bfloat16,
         # The gradient scaler that this turns on needs a GPU.
         "fp16": hardware.dtype == torch.float16 and bool(hardware.gpu),

@@ -1,15 +1,14 @@
 """One run, from a plan to a finished folder."""
 
 import logging
-import platform
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from merf_lite.engine import checking, hub, trainer_settings
 from merf_lite.engine.failures import Diverged, out_of_memory
+from merf_lite.engine.fallbacks import installed_versions
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.loading import build_trainer, load_backend
@@ -19,21 +18,20 @@ from merf_lite.engine.rollouts import Batch, RolloutMaker
 from merf_lite.engine.sampler_check import sampler_gap
 from merf_lite.errors import MerfError
 from merf_lite.plan import Plan
+from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.store import Run
 from merf_lite.runs.writer import RunWriter
-from merf_lite.version import __version__
+from merf_lite.supervisor import this_attempt
 
 log = logging.getLogger(__name__)
-
-_PACKAGES = (
-    "torch", "transformers", "trl", "peft", "bitsandbytes", "accelerate", "datasets", "unsloth", "unsloth_zoo", "vllm"
-)  # fmt: skip
 
 
 class Training:
     """Building one loads the model and checks the set-up. `run` then writes the run."""
 
-    def __init__(self, plan: Plan, hardware: Hardware, out: Path, listener: Listener) -> None:
+    def __init__(
+        self, plan: Plan, hardware: Hardware, out: Path, listener: Listener, trained_on: TrainedOn | None = None
+    ) -> None:
         self.hardware, self.out, self.listener = hardware, out, listener
         self.sampler_gap: dict[str, float] | None = None
         self._log = RunLog()
@@ -45,7 +43,10 @@ class Training:
             self.rollouts = RolloutMaker(plan, self.prompter)
             longest, prompts = self.rollouts.longest_prompt, self.rollouts.training_prompts
             checking.require_sound(checking.check_setup(plan, hardware, architecture, longest, prompts), listener)
-            self.backend = load_backend(plan.config, hardware, self.prompter, self.rollouts.max_length, listener)
+            self.backend = load_backend(
+                plan.config, hardware, self.prompter, self.rollouts.max_length, listener, trained_on
+            )
+            self._base_weights = trained_on.base if trained_on else self.backend.base_weights
 
             self.trainer = build_trainer(plan, hardware, self.backend, self.rollouts.max_length, self._make_batch, out)
             requested = trainer_settings.requested_settings(plan.config, self.rollouts.max_length)
@@ -65,6 +66,8 @@ class Training:
         self.trainer.add_callback(recorder)
         with self._log.writing_to(self.out / "train.log"):
             log.info("backend %s with %s on %s", self.hardware.backend, self.backend.generation, self.hardware.name)
+            for failure in this_attempt().failures:
+                log.warning("%s could not start: %s\n%s", failure.accelerator, failure.reason, failure.traceback)
             self.listener.started(writer.run)
             try:
                 if recorder.step < self.plan.config.train.steps:
@@ -90,16 +93,11 @@ class Training:
 
     def _setup(self) -> dict[str, Any]:
         """The part of the manifest that depends on the machine and the model."""
-        versions = {"merf-lite": __version__, "python": platform.python_version()}
-        for package in _PACKAGES:
-            with suppress(PackageNotFoundError):
-                versions[package] = version(package)
+        fallbacks = self.hardware.fallbacks
         return {
-            "versions": versions,
-            # Unsloth may fetch its own ready-quantized copy of the model that was named.
-            "weights": self.backend.model.config.name_or_path,
-            "weights_sample": self.backend.weights_sample,
-            "four_bit_layers": self.backend.four_bit_layers,
+            "versions": installed_versions(),
+            **self._base_weights.as_manifest(),
+            "fallbacks": fallbacks.as_manifest() if fallbacks else [],
             "dtype": str(self.hardware.dtype).removeprefix("torch."),
             "backend": self.hardware.backend,
             "generation": self.backend.generation,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from bitsandbytes.nn import Linear4bit
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
 from torch.nn.functional import pad
@@ -26,14 +27,20 @@ from merf_lite.prompting import Prompter
 
 class TransformersBackend(Backend):
     def __init__(
-        self, config: Config, hardware: Hardware, prompter: Prompter, max_length: int, listener: Listener
+        self,
+        config: Config,
+        hardware: Hardware,
+        prompter: Prompter,
+        max_length: int,
+        listener: Listener,
+        double_quant: bool | None = None,
     ) -> None:
         self._sample_batch = config.engine.sample_batch
         self.tokenizer = prompter.tokenizer
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
 
-        base = load_base(config.model, hardware)
+        base = load_base(config.model, hardware, double_quant)
         obstacle = shared.obstacle(base.config, max_length)
         self.shares_prefix = obstacle is None
         if self.shares_prefix:
@@ -72,22 +79,23 @@ class TransformersBackend(Backend):
         return trainer
 
 
-def load_base(settings: ModelSettings, hardware: Hardware) -> PreTrainedModel:
+def load_base(settings: ModelSettings, hardware: Hardware, double_quant: bool | None = None) -> PreTrainedModel:
     options: dict[str, Any] = {"dtype": hardware.dtype, "device_map": hardware.device, "trust_remote_code": False}
     if settings.precision == "nf4":
         options["quantization_config"] = BitsAndBytesConfig(
             load_in_4bit=True,
             bnb_4bit_quant_type="nf4",
             # Quantizing the scales too saves GPU memory. On a CPU it only costs time.
-            bnb_4bit_use_double_quant=bool(hardware.gpu),
+            bnb_4bit_use_double_quant=bool(hardware.gpu) if double_quant is None else double_quant,
             bnb_4bit_compute_dtype=hardware.dtype,
         )
     with loading(settings.name):
         model = AutoModelForCausalLM.from_pretrained(settings.name, **options)
-    for module in model.modules():
+    for layer in (module for module in model.modules() if isinstance(module, Linear4bit)):
         # On CPUs with AVX512-BF16, bitsandbytes repacks weights while sampling, for a kernel that has no gradient.
-        if getattr(module, "support_avx512bf16_for_cpu", False):
-            module.support_avx512bf16_for_cpu = False
+        layer.support_avx512bf16_for_cpu = False
+        # A checkpoint that is stored in 4 bits brings its own number format, which is bfloat16 even on a T4.
+        layer.compute_dtype = layer.weight.quant_state.dtype = hardware.dtype
     if not hardware.gpu:
         speed_up_on_cpu(model, hardware.dtype)
     return model

@@ -71,7 +71,7 @@ class Trial(Training):
     def _worst_batch(self) -> Batch:
         config, train = self.plan.config, self.plan.config.train
         # vLLM holds all its memory from the start, so sampling has no worst case there.
-        for groups, rows in [] if self.backend.generation == "vLLM" else sampling_batches(config):
+        for groups, rows in [] if self.backend.has_vllm else sampling_batches(config):
             sampling = Sampling(rows // groups, train.temperature, train.max_new_tokens, train.seed, self.prompter)
             self.backend.sample(self._longest_prompts(groups), replace(sampling, stops=False))
 
@@ -81,7 +81,7 @@ class Trial(Training):
             replace(self.sampled[0], group=index // train.group_size, reward=float(index % 2), tokens=len(filler))
             for index in range(train.rollouts_per_step)
         ]
-        samples = [Sample(filler, ended="length") for _ in rollouts]
+        samples = [Sample(filler, [0.0] * len(filler), ended="length") for _ in rollouts]
         return Batch(self._longest_prompts(train.prompts_per_step), samples, rollouts)
 
     def _longest_prompts(self, count: int) -> list[Tokens]:

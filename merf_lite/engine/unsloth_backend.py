@@ -19,43 +19,44 @@ from merf_lite.config import Config
 from merf_lite.engine import plain, vllm_sampling
 from merf_lite.engine.backend import Backend
 from merf_lite.engine.hardware import Hardware, scratch_folder
-from merf_lite.engine.hub import loading
+from merf_lite.engine.hub import load_architecture
 from merf_lite.engine.sampling import Sample, Sampling, Tokens
 from merf_lite.engine.trainer import GroupedSteps
 from merf_lite.errors import MerfError
+from merf_lite.preflight.memory import vllm_sequences
+from merf_lite.preflight.workload import PromptLengths, Shape, Workload
 from merf_lite.prompting import Prompter
+from merf_lite.settings.sources import is_hub_id
 
 _LINEAR_LAYERS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
-# From here up, Unsloth's own choice is 64 or more.
-_ROOMY_VLLM_GB = 18
 
 
 class UnslothBackend(Backend):
-    def __init__(self, config: Config, hardware: Hardware, prompter: Prompter, max_length: int) -> None:
+    def __init__(
+        self, config: Config, hardware: Hardware, prompter: Prompter, max_length: int, may_take_copy: bool
+    ) -> None:
+        """With `may_take_copy`, Unsloth loads its own copy of a hub model, which is a smaller download."""
         # When it cannot build its trainer, Unsloth only warns, and leaves TRL's in place.
         if not trl.GRPOTrainer.__name__.startswith("Unsloth"):
-            raise MerfError(
-                f"Unsloth could not set up its trainer for TRL {trl.__version__}. `merf-lite doctor` prints the "
-                "command that mends it. Or train without it: --set engine.backend=transformers."
-            )
+            raise MerfError(f"Unsloth has no trainer for TRL {trl.__version__}")
         self._sample_batch = config.engine.sample_batch
         checkpointing = "unsloth" if config.engine.gradient_checkpointing else False
-        with loading(config.model.name, with_vllm=hardware.vllm):
-            base, self.tokenizer = FastLanguageModel.from_pretrained(
-                model_name=config.model.name,
-                # Unsloth cuts whatever is longer.
-                max_seq_length=max_length,
-                dtype=None if config.engine.dtype == "auto" else hardware.dtype,
-                load_in_4bit=config.model.precision == "nf4",
-                load_in_16bit=config.model.precision == "16bit",
-                use_gradient_checkpointing=checkpointing,
-                fast_inference=hardware.vllm,
-                gpu_memory_utilization=config.engine.vllm_memory,
-                max_lora_rank=next(rank for rank in _VLLM_RANKS if rank >= config.lora.rank),
-                random_state=config.train.seed,
-                **(_vllm_options(config, hardware) if hardware.vllm else {}),
-            )
+        base, self.tokenizer = FastLanguageModel.from_pretrained(
+            model_name=config.model.name,
+            use_exact_model_name=not (may_take_copy and is_hub_id(config.model.name)),
+            # Unsloth cuts whatever is longer.
+            max_seq_length=max_length,
+            dtype=None if config.engine.dtype == "auto" else hardware.dtype,
+            load_in_4bit=config.model.precision == "nf4",
+            load_in_16bit=config.model.precision == "16bit",
+            use_gradient_checkpointing=checkpointing,
+            fast_inference=hardware.vllm,
+            gpu_memory_utilization=config.engine.vllm_memory,
+            max_lora_rank=next(rank for rank in _VLLM_RANKS if rank >= config.lora.rank),
+            random_state=config.train.seed,
+            **(_vllm_options(config, hardware, max_length) if hardware.vllm else {}),
+        )
         self.model = FastLanguageModel.get_peft_model(
             base,
             r=config.lora.rank,
@@ -68,13 +69,15 @@ class UnslothBackend(Backend):
         self.tokenizer.pad_token_id = _unused_token(self.tokenizer, prompter)
 
         # Unsloth turns vLLM down on some cards, so the model knows better than the request.
-        self._has_vllm = hasattr(self.model, "vllm_engine")
-        self.generation = "vLLM" if self._has_vllm else "Unsloth's generation"
-        if self._has_vllm:
+        self.has_vllm = hasattr(self.model, "vllm_engine")
+        self.generation = "vLLM" if self.has_vllm else "Unsloth's generation"
+        if self.has_vllm:
             vllm_sampling.require_room(self.model.vllm_engine, max_length)
+            # Its adapter kernels are compiled for the first request, and a failure there is still one to start.
+            self.sample([prompter.prompt("a").token_ids], Sampling(2, 1.0, 2, seed=0, prompter=prompter))
 
     def sample(self, prompts: Sequence[Tokens], sampling: Sampling) -> list[Sample]:
-        if self._has_vllm:
+        if self.has_vllm:
             # Without this request vLLM samples the base model.
             adapter = self.model.load_lora(str(Path(scratch_folder().name, "adapter")), load_tensors=True)
             return vllm_sampling.sample(self.model.fast_generate, adapter, prompts, sampling)
@@ -90,7 +93,7 @@ class UnslothBackend(Backend):
 
     def build_trainer(self, **arguments: Any) -> Trainer:
         class UnslothTrainer(GroupedSteps, trl.GRPOTrainer):
-            pass
+            moves_padding_right = True
 
         trainer = UnslothTrainer(**arguments)
         self._accelerator = trainer.accelerator
@@ -102,10 +105,12 @@ class UnslothBackend(Backend):
         return Accelerator()
 
 
-def _vllm_options(config: Config, hardware: Hardware) -> dict[str, int]:
-    """Unsloth lets vLLM sample fewer rollouts at once the less memory it has: 32 in our share of a T4."""
-    is_small = config.engine.vllm_memory * hardware.machine().total_gb < _ROOMY_VLLM_GB
-    return {"max_num_seqs": 64 if config.train.rollouts_per_step <= 64 else 128} if is_small else {}
+def _vllm_options(config: Config, hardware: Hardware, max_length: int) -> dict[str, int]:
+    """Left to itself, Unsloth sizes vLLM's batch by the cache's gigabytes alone: 32 rollouts in our share of a T4."""
+    if (shape := Shape.of(load_architecture(config.model.name))) is None:
+        return {}
+    workload = Workload(shape, PromptLengths(max_length - config.train.max_new_tokens))
+    return {"max_num_seqs": vllm_sequences(config, workload, hardware.machine())}
 
 
 def _unused_token(tokenizer: PreTrainedTokenizerBase, prompter: Prompter) -> int:

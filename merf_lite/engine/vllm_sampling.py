@@ -13,8 +13,7 @@ def require_room(engine: Any, max_length: int) -> None:
     room = engine.llm_engine.model_config.max_model_len
     if room < max_length:
         raise MerfError(
-            f"vLLM has memory for sequences of {room} tokens, and this run needs {max_length}. "
-            "Raise engine.vllm_memory, lower train.max_new_tokens, or set engine.vllm=false."
+            f"engine.vllm_memory leaves it room for sequences of {room} tokens, and {max_length} are needed"
         )
 
 

@@ -30,7 +30,7 @@ folder = "."  # This folder, or its name on the hub.
 {four_bits}model = AutoPeftModelForCausalLM.from_pretrained(folder, device_map="auto"{option})"""
 _FOUR_BITS = """\
 # The adapter was trained on the base model in 4 bits, and does best there.
-nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant={double_quant})
 """
 _ASK = """
 tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -107,8 +107,9 @@ def _usage(description: Description, question: str) -> list[str]:
 
     load = _LOAD_MERGED
     if description["format"] == "adapter" and description["precision"] == "nf4":
+        four_bits = _FOUR_BITS.format(double_quant=description["double_quant"])
         load = _LOAD_ADAPTER.format(
-            imports=", BitsAndBytesConfig", four_bits=_FOUR_BITS, option=", quantization_config=nf4"
+            imports=", BitsAndBytesConfig", four_bits=four_bits, option=", quantization_config=nf4"
         )
     elif description["format"] == "adapter":
         load = _LOAD_ADAPTER.format(imports="", four_bits="", option="")

@@ -18,6 +18,7 @@ from merf_lite.exports.markdown import block, inline
 from merf_lite.files import to_json
 from merf_lite.motivation import write_motivation
 from merf_lite.prompting import conversation
+from merf_lite.runs.checkpoints import LATEST_KEPT
 from merf_lite.runs.folders import write_config
 from merf_lite.tasks import Problem, Task, load_task
 from merf_lite.version import __version__
@@ -95,6 +96,8 @@ def _differences(config: Config) -> Iterator[str]:
         yield "verl's prompts are the same at every step, so train.motivation_fade_steps is not applied."
     if config.train.skip_tied or config.train.replace_tied:
         yield "verl trains on tied groups as they come, so train.skip_tied and train.replace_tied are not applied."
+    if config.train.sampler_correction:
+        yield "verl has its own settings for the sampler's mismatch, so train.sampler_correction is not applied."
     if config.prompt.template == "plain":
         yield "verl applies the model's chat template, so prompt.template=plain is not applied."
 
@@ -128,6 +131,13 @@ def _card(description: dict[str, Any], config: Config, problems: Sequence[Proble
         "actor_rollout_ref.rollout.n": train.group_size,
         "actor_rollout_ref.rollout.temperature": train.temperature,
         "trainer.total_training_steps": train.steps,
+        # It stops at the end of its epochs if that comes first, and leaves out each epoch's last, short batch.
+        "trainer.total_epochs": math.ceil(train.steps / max(1, counts["train"] // train.prompts_per_step)),
+        # Left unset, it neither saves nor validates. Once set, it does both at the last step too.
+        "trainer.save_freq": train.checkpoint_every or train.steps,
+        "trainer.test_freq": config.eval.every or train.steps,
+        "trainer.default_local_dir": _here("checkpoints"),
+        "trainer.max_actor_ckpt_to_keep": LATEST_KEPT,
         "trainer.logger": "console",
     }
     command = " \\\n  ".join(["python -m verl.trainer.main_ppo", *(f"{k}={v}" for k, v in settings.items())])

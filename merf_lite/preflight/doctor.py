@@ -168,6 +168,9 @@ class _Repair:
         if "unsloth" not in installed:
             self._found("unsloth", "warning", f"Unsloth is not installed, so the {card.name} will train slowly.")
             self.wanted.update(UNSLOTH)
+        if self.facts.xformers_lacks_kernels:
+            message = "xformers has no kernels, since PyPI's mslk is empty. Unsloth uses torch's attention instead."
+            self._found("xformers", "ok", message, "")
         if "vllm" in installed:
             return
         if self.takes_vllm:

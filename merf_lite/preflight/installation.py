@@ -15,7 +15,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from merf_lite.preflight.machine import GB, Gpu, training_environment, unsloth_environment
+from merf_lite.preflight.machine import GB, Gpu, training_environment, unsloth_environment, xformers_lacks_kernels
 from merf_lite.preflight.versions import BUILT_FOR_TORCH, TESTED
 
 # Each needs only those before it, so the first to fail is the one to blame.
@@ -53,6 +53,7 @@ class Installation:
     # Packages built for another torch, that show in the traceback of a failure.
     suspects: frozenset[str] = frozenset()
     gpu_is_hidden: bool = False
+    xformers_lacks_kernels: bool = False
     system: str = sys.platform
 
 
@@ -68,7 +69,7 @@ def inspect_installation(try_imports: bool = True) -> Installation:
     driver_card, driver = _ask_driver("0" if is_hidden else visible)
     card = None if is_hidden or "+cpu" in versions.get("torch", "+cpu") else driver_card
 
-    outcomes = _probe(list(takewhile(versions.__contains__, _TRAINING_PACKAGES)), None) if try_imports else {}
+    outcomes = _probe(list(takewhile(versions.__contains__, _TRAINING_PACKAGES))) if try_imports else {}
     torch = outcomes.get("torch", {})
     if try_imports:
         seen = torch.get("gpu")
@@ -76,7 +77,7 @@ def inspect_installation(try_imports: bool = True) -> Installation:
     if card and outcomes.get(_TRAINING_PACKAGES[-1]) == {}:
         # Unsloth must be the first import of its process.
         for name in versions.keys() & {"unsloth", "vllm"}:
-            outcomes |= _probe([name], card.gpu)
+            outcomes |= _probe([name])
 
     traces = "".join(outcome.get("traceback", "") for outcome in outcomes.values())
     return Installation(
@@ -88,6 +89,7 @@ def inspect_installation(try_imports: bool = True) -> Installation:
         errors={name: outcome.get("error") for name, outcome in outcomes.items()},
         suspects=frozenset(name for name in BUILT_FOR_TORCH if name in versions and name in traces),
         gpu_is_hidden=is_hidden,
+        xformers_lacks_kernels=xformers_lacks_kernels(),
     )
 
 
@@ -102,14 +104,14 @@ def _ask_driver(card_id: str) -> tuple[Card | None, str | None]:
         return None, None
 
 
-def _probe(packages: Sequence[str], gpu: Gpu | None) -> dict[str, dict[str, Any]]:
+def _probe(packages: Sequence[str]) -> dict[str, dict[str, Any]]:
     with tempfile.TemporaryDirectory(prefix="merf-lite-", ignore_cleanup_errors=True) as folder:
         results = Path(folder, "results.jsonl")
         results.touch()
         try:
             status = subprocess.run(
                 [sys.executable, "-P", str(_PROBE), str(results), *packages],
-                env=os.environ | training_environment() | unsloth_environment(Path(folder), gpu),
+                env=os.environ | training_environment() | unsloth_environment(Path(folder)),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_IMPORT_SECONDS,

@@ -1,9 +1,10 @@
 """The device that would train, and which backend, generation path and number format it gets, with the reason."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,7 @@ GB = 1e9
 ASK_DOCTOR = "`merf-lite doctor` prints the command that installs it."
 
 BackendName = Literal["unsloth", "transformers"]
+Accelerator = Literal["Unsloth", "vLLM"]
 
 _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TRL_EXPERIMENTAL_SILENCE": "1", "TOKENIZERS_PARALLELISM": "false"}
 _UNSLOTH = {
@@ -25,6 +27,13 @@ _UNSLOTH = {
     "UNSLOTH_VLLM_STANDBY": "0",
     # This would fold the adapter into 16-bit base weights for every batch of rollouts, and take it out again.
     "UNSLOTH_VLLM_MERGED_ROLLOUT": "0",
+    # FlashInfer does not build for a T4, and does not import on Python 3.11. vLLM has other attention kernels.
+    "UNSLOTH_VLLM_NO_FLASHINFER": "1",
+    # Read under WSL2 alone, where vLLM otherwise fails with "UVA is not available".
+    "VLLM_WSL2_ENABLE_PIN_MEMORY": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    # Otherwise vLLM finds its own address by opening a socket to an outside one.
+    "VLLM_HOST_IP": "127.0.0.1",
 }
 # A container's limit, under cgroups version 2 and version 1.
 _MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
@@ -33,7 +42,7 @@ _MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory
 @dataclass(frozen=True)
 class Gpu:
     name: str
-    # Ampere or later. A T4 only emulates bfloat16, and FlashInfer does not build for it.
+    # Ampere or later. A T4 only emulates bfloat16.
     is_modern: bool
 
 
@@ -56,12 +65,18 @@ class Route:
     dtype: str
     why_backend: str
     why_generation: str
-    # What an install would make faster.
+    # Why this run is slower than it could be.
     shortfall: str | None
 
 
-def choose_route(settings: EngineSettings, gpu: Gpu | None, installed: Collection[str]) -> Route:
-    has_unsloth = "unsloth" in installed
+def choose_route(
+    settings: EngineSettings,
+    gpu: Gpu | None,
+    installed: Collection[str],
+    failed: Mapping[Accelerator, str] | None = None,
+) -> Route:
+    """`failed` says why an accelerator cannot start."""
+    has_unsloth, failed = "unsloth" in installed, failed or {}
     use_unsloth = settings.backend == "unsloth" or (settings.backend == "auto" and bool(gpu) and has_unsloth)
     # vLLM refuses float32, and on a modern card Unsloth's trainer would compute in bfloat16 all the same.
     needs_float32 = use_unsloth and bool(gpu) and settings.dtype == "float32"
@@ -84,6 +99,9 @@ def choose_route(settings: EngineSettings, gpu: Gpu | None, installed: Collectio
     elif needs_float32:
         why_backend = "engine.dtype is float32, and Unsloth computes in 16 bits"
         shortfall = "Unsloth computes in 16 bits, so this run in float32 takes the slower transformers backend."
+    elif use_unsloth and "Unsloth" in failed:
+        use_unsloth, why_backend = False, f"Unsloth could not start: {failed['Unsloth']}"
+        shortfall = f"{why_backend}. Going on with the slower transformers backend."
     elif has_unsloth:
         why_backend = "there is a GPU, and Unsloth is installed"
     else:
@@ -94,6 +112,9 @@ def choose_route(settings: EngineSettings, gpu: Gpu | None, installed: Collectio
         why_generation = "vLLM is used only through Unsloth"
     elif not settings.vllm:
         why_generation = "engine.vllm is false"
+    elif "vllm" in installed and "vLLM" in failed:
+        why_generation = f"vLLM could not start: {failed['vLLM']}"
+        shortfall = f"{why_generation}. Going on with Unsloth's slower generation."
     elif "vllm" in installed:
         why_generation = "vLLM is installed"
     else:
@@ -104,7 +125,7 @@ def choose_route(settings: EngineSettings, gpu: Gpu | None, installed: Collectio
     native = "float32" if not gpu else "bfloat16" if gpu.is_modern else "float16"
     return Route(
         backend="unsloth" if use_unsloth else "transformers",
-        vllm=use_unsloth and settings.vllm and "vllm" in installed,
+        vllm=use_unsloth and settings.vllm and "vllm" in installed and "vLLM" not in failed,
         dtype=native if settings.dtype == "auto" else settings.dtype,
         why_backend=why_backend,
         why_generation=why_generation,
@@ -119,12 +140,16 @@ def training_environment() -> dict[str, str]:
     return {**_unless_set(_QUIET), "CUDA_VISIBLE_DEVICES": first_card}
 
 
-def unsloth_environment(scratch: Path, gpu: Gpu | None) -> dict[str, str]:
+def unsloth_environment(scratch: Path) -> dict[str, str]:
     """The variables to set before Unsloth is imported. The user's own values stand."""
-    variables = {**_UNSLOTH, "UNSLOTH_COMPILE_LOCATION": str(scratch / "unsloth_compiled_cache")}
-    if gpu and not gpu.is_modern:
-        variables["UNSLOTH_VLLM_NO_FLASHINFER"] = "1"
-    return _unless_set(variables)
+    return _unless_set({**_UNSLOTH, "UNSLOTH_COMPILE_LOCATION": str(scratch / "unsloth_compiled_cache")})
+
+
+def xformers_lacks_kernels() -> bool:
+    """xformers takes its kernels from mslk, of which PyPI has only an empty placeholder."""
+    with suppress(PackageNotFoundError):
+        return version("mslk") == "0.0.0"
+    return False
 
 
 def host_memory_gb() -> tuple[float, float]:

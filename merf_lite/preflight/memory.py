@@ -32,6 +32,8 @@ _LOGIT_COPIES = 4
 _UNSLOTH_CACHE_STEP = 512
 # vLLM's graphs and its own activations, which come out of its share before the cache does.
 _VLLM_WORKSPACE_GB = 1.5
+# Beyond this many rollouts at once, that workspace grows.
+_MOST_VLLM_SEQUENCES = 128
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,13 @@ def estimate_memory(config: Config, workload: Workload, machine: Machine) -> Est
         sampling = _ALLOCATOR * max(run.sampling(*batch) for batch in sampling_batches(config))
         parts |= {"sampling": sampling} if sampling > gradient_pass else {"training": gradient_pass}
     return Estimate({name: size / GB for name, size in parts.items()}, least_share)
+
+
+def vllm_sequences(config: Config, workload: Workload, machine: Machine) -> int:
+    """How many rollouts vLLM should sample at once: as many as its cache holds at full length, and at least a group."""
+    run = _Run(config, workload, machine)
+    cache = (config.engine.vllm_memory * machine.available_gb - _VLLM_WORKSPACE_GB) * GB - run.weights()
+    return min(int(max(1, cache / run.vllm_cache()) * config.train.group_size), _MOST_VLLM_SEQUENCES)
 
 
 class _Run:

@@ -9,6 +9,7 @@ from merf_lite.config import Config
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE, write_motivation
 from merf_lite.preset import load_config
+from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.store import CONFIG, Run, open_run
 from merf_lite.tasks import Problem, Task, load_task
 
@@ -34,6 +35,8 @@ class EvaluationPlan:
     run: Run | None
     weights: Weights
     notices: list[str]
+    # None where the base model is not a run's.
+    trained_on: TrainedOn | None
 
 
 def plan_evaluation(
@@ -63,7 +66,10 @@ def plan_evaluation(
     task = load_task(config.task)
     write_motivation(config.motivation, task.rubric)  # A faulty one is refused before any model is loaded.
     problems, notices = _held_out(opened, config, task) if opened else (task.test_problems(config.eval.problems), [])
-    return EvaluationPlan(config, task, problems, opened, weights, [*task.notices, *notices])
+    if opened and (precision := opened.manifest["precision"]) != config.model.precision:
+        notices.append(f"The run was trained on {precision} weights, and is scored on {config.model.precision} ones.")
+    trained_on = TrainedOn.of(opened, config.model)
+    return EvaluationPlan(config, task, problems, opened, weights, [*task.notices, *notices], trained_on)
 
 
 def _choose_weights(run: Run, wanted: str | None) -> Weights:

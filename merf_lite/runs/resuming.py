@@ -1,6 +1,5 @@
 """Whether a run may continue under a plan, and winding its folder back to a checkpoint."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from merf_lite.settings.sources import is_hub_id
 # With all of `engine`, the settings that leave the steps already taken what they would have been.
 _CHANGEABLE = ("train.steps", "train.checkpoint_every", "train.checkpoint_minutes", "train.report_to", "eval.every")
 # What a run that was stored without these settings did.
-_ADDED_SINCE = {"train.skip_tied": False, "train.replace_tied": 0}
+_ADDED_SINCE = {"train.skip_tied": False, "train.replace_tied": 0, "train.sampler_correction": False}
 _BY_STEP = (FOLDER, store.ROLLOUTS, store.EVALS, store.VALIDATION)
 
 
@@ -62,21 +61,13 @@ def require_same_run(run: Run, plan: Plan) -> None:
     )
 
 
-def require_same_model(run: Run, setup: Mapping[str, Any]) -> None:
-    if "prompt" not in run.manifest:
-        return
-    pairs = zip(run.manifest["weights_sample"], setup["weights_sample"], strict=True)
-    # The tolerance lets a run move between bfloat16, float16 and float32.
-    if not all(math.isclose(*pair, rel_tol=0.01, abs_tol=1e-6) for pair in pairs):
-        changed = "weights"
-    elif run.manifest["prompt"] != setup["prompt"]:
-        changed = "chat template or stop tokens"
-    else:
-        return
-    raise MerfError(
-        f"The run {run.path} cannot continue, since the model's {changed} changed. Set model.name to the model that "
-        f"it began with, {run.manifest['model']}, or start a new run with another --out."
-    )
+def require_same_prompt(run: Run, setup: Mapping[str, Any]) -> None:
+    if run.manifest.get("prompt", setup["prompt"]) != setup["prompt"]:
+        raise MerfError(
+            f"The run {run.path} cannot continue, since the model's chat template or stop tokens changed. Set "
+            f"model.name to the model that it began with, {run.manifest['model']}, or start a new run with another "
+            "--out."
+        )
 
 
 def starting_point(run: Run, steps: int) -> Checkpoint | None:

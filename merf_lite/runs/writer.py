@@ -76,7 +76,7 @@ class RunWriter:
         """Notes how the run is computed from here on, winds back to the checkpoint, and returns the metrics so far."""
         step = self.checkpoint.step if self.checkpoint else 0
         if self._run:
-            resuming.require_same_model(self._run, setup)
+            resuming.require_same_prompt(self._run, setup)
         with self._writing("the run"):
             self._claim("running")
             self._has_begun = True

@@ -1,18 +1,14 @@
-import json
-import os
 import shutil
 
 import pytest
 import torch
 
-from benchmarks import unsloth_on_cpu
 from merf_lite.engine import evaluation
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.transformers_backend import TransformersBackend
 from merf_lite.errors import MerfError
 from merf_lite.runs.evaluation_plan import plan_evaluation
-from merf_lite.runs.tables import read_rollouts
-from tests.helpers import SMALL, as_arguments, contents, python
+from tests.helpers import SMALL, contents
 
 AS_RECORDED = {"eval.samples": 2}
 
@@ -130,17 +126,3 @@ def test_running_out_of_memory(finished_run, monkeypatch):
     monkeypatch.setattr(TransformersBackend, "sample", sample)
     with pytest.raises(MerfError, match=r"evaluation ran out of memory.*engine.sample_batch"):
         evaluate(finished_run.path)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not (unsloth_on_cpu.is_installed() or os.environ.get("CI")), reason="Unsloth is not set up")
-def test_unsloth_samples_the_same_from_an_adapter(finished_run, tmp_path):
-    script = (
-        "from benchmarks.unsloth_on_cpu import activate\nfrom merf_lite.cli import main, streams\n"
-        "with streams.printing_to_stderr(): activate()\nmain()"
-    )
-    options = as_arguments(AS_RECORDED | {"engine.backend": "unsloth"})
-    ended = python("-c", script, "eval", finished_run.path, "--json", f"--out={tmp_path}", *options)
-    assert ended.returncode == 0, ended.stderr
-    assert json.loads(ended.stdout)["generation"] == "Unsloth's generation"
-    assert texts(read_rollouts(tmp_path / "rollouts.parquet")) == texts(finished_run.eval_rollouts(5))

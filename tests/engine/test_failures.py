@@ -82,13 +82,9 @@ def test_a_stop_that_cannot_save_says_so(models, tmp_path, monkeypatch):
     assert Run(tmp_path).summary()["state"] == "failed"
 
 
-@pytest.mark.parametrize(
-    ("error", "remedy"),
-    [(OSError(errno.ENOSPC, "No space left on device"), "HF_HOME"), (ValueError("no KV cache"), "engine.vllm=false")],
-)
-def test_a_model_that_does_not_load_names_the_real_cause(error, remedy):
-    with pytest.raises(MerfError, match=remedy), loading("owner/model", with_vllm=True):
-        raise error
+def test_a_model_that_does_not_load_names_the_real_cause():
+    with pytest.raises(MerfError, match="HF_HOME"), loading("owner/model"):
+        raise OSError(errno.ENOSPC, "No space left on device")
 
 
 @pytest.mark.slow

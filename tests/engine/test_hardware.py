@@ -1,10 +1,14 @@
+import runpy
+
 import pytest
 import torch
 
 from merf_lite.config import EngineSettings
 from merf_lite.engine.hardware import Gpu, choose, find_gpu
 from merf_lite.errors import MerfError
-from tests.helpers import Notices
+from merf_lite.preflight.machine import unsloth_environment
+from tests import posing
+from tests.helpers import Notices, needs_posing
 
 T4, RTX = Gpu("Tesla T4", is_modern=False), Gpu("RTX 4090", is_modern=True)
 BOTH = {"unsloth", "vllm"}
@@ -52,3 +56,29 @@ def test_a_card_is_asked_about_in_another_process(monkeypatch, asking, found):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     monkeypatch.setattr("merf_lite.engine.hardware._ASK_FOR_GPU", asking)
     assert find_gpu() == found
+
+
+@pytest.mark.parametrize(
+    ("failed", "settings", "expected"),
+    [
+        (["vLLM"], {}, ("unsloth", False)),
+        (["vLLM"], {"backend": "unsloth"}, ("unsloth", False)),
+        (["vLLM", "Unsloth"], {}, ("transformers", False)),
+    ],
+)
+def test_what_failed_to_start_is_left_out_with_its_reason(failed, settings, expected):
+    notices = Notices()
+    hardware = choose(EngineSettings(**settings), T4, BOTH, notices, {name: f"{name}'s reason" for name in failed})
+    assert (hardware.backend, hardware.vllm) == expected
+    [line] = notices.text.splitlines()
+    assert f"{failed[-1]}'s reason" in line
+    assert "vllm_memory" not in line
+
+
+@needs_posing
+def test_vllm_reads_our_variables_as_meant(monkeypatch, tmp_path):
+    for name, value in unsloth_environment(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    read = runpy.run_path(str(posing.VLLM_SITE / "vllm" / "envs.py"))["environment_variables"]
+    names = ["VLLM_WSL2_ENABLE_PIN_MEMORY", "VLLM_NO_USAGE_STATS", "VLLM_HOST_IP"]
+    assert [read[name]() for name in names] == [True, True, "127.0.0.1"]

@@ -10,7 +10,7 @@ from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from benchmarks.random_model import save_random_model
+from merf_lite.engine.random_model import save_random_model
 from merf_lite.errors import MerfError
 from merf_lite.preset import load_config
 from merf_lite.runs.records import groups_of

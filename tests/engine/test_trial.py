@@ -1,26 +1,13 @@
-import json
-
 import pytest
 import torch
 
-from benchmarks import unsloth_on_cpu
 from merf_lite.engine import dry_run, hardware
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.transformers_backend import SharedPrefixTrainer, TransformersBackend
 from merf_lite.engine.trial import Trial
 from merf_lite.errors import MerfError
 from merf_lite.plan import make_plan
-from tests.helpers import SMALL, Notices, as_arguments, prepare, python, small_config
-
-UNDER_UNSLOTH = """
-import sys
-from benchmarks import unsloth_on_cpu
-from merf_lite.cli.streams import printing_to_stderr
-with printing_to_stderr():
-    unsloth_on_cpu.activate()
-from merf_lite.cli import main
-main()
-"""
+from tests.helpers import Notices, prepare, small_config
 
 
 def levels(report):
@@ -67,17 +54,6 @@ def test_a_check_samples_what_the_runs_first_step_does_and_writes_nothing(models
 
     run = prepare(models(), tmp_path / "run", overrides).run()
     assert [rollout.text for rollout in trial.sampled[:32]] == [rollout.text for rollout in run.rollouts(1)]
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not unsloth_on_cpu.is_installed(), reason="`make test-slow` installs Unsloth")
-def test_a_check_runs_under_unsloths_real_trainer_and_prints_json_alone(models):
-    settings = {**SMALL, "model.name": models(), "engine.backend": "unsloth", "train.prompts_per_step": 4}
-    arguments = as_arguments(settings | {"train.group_size": 2, "motivation": "none"})
-    result = python("-c", UNDER_UNSLOTH, "check", "--preset=countdown-1.5b", "--json", *arguments)
-    assert result.returncode == 0, result.stderr
-    report = json.loads(result.stdout)
-    assert (report["machine"]["backend"], report["trial"]["groups"]) == ("unsloth", 8)
 
 
 def test_running_out_of_memory_at_full_length_is_found_before_the_run(models, monkeypatch):

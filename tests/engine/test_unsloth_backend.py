@@ -1,24 +1,24 @@
-"""Our Unsloth backend under the real package, on the CPU. benchmarks/unsloth_on_cpu.py says what that leaves out.
-
-Its stand-in loader refuses any argument that Unsloth's real loader does not name.
-"""
-
-import os
+"""Unsloth's real loader, model code and trainer, and real vLLM, on a CPU that poses as a T4, in float16."""
 
 import pytest
+import torch
 
-from benchmarks import unsloth_on_cpu
+from merf_lite.config import ModelSettings
+from merf_lite.engine.hardware import Hardware
+from merf_lite.engine.random_model import TINY_FOR_VLLM
+from merf_lite.engine.transformers_backend import load_base
 from tests.engine import updates
+from tests.helpers import needs_posing, prepare
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(
-        not (unsloth_on_cpu.is_installed() or os.environ.get("CI")), reason="Unsloth is not set up; see `make test`"
-    ),
-]
+pytestmark = [pytest.mark.slow, needs_posing]
 
 SKIPPING = updates.SOME_TIED | {"train.skip_tied": True, "engine.micro_batch_tokens": 10**6}
+WITH_VLLM = {"engine.vllm": True}
+CORRECTED = {"train.sampler_correction": True, "engine.micro_batch_tokens": 1500}
+# Those with vLLM come first, since a process that starts without it hides it.
 CASES = {
+    "vLLM": WITH_VLLM | {"train.steps": 2, "train.learning_rate": 1e-5, "train.temperature": 0.8},
+    "vLLM corrected": WITH_VLLM | CORRECTED | {"train.kl": 0.5, "train.motivation_share": 0.5},
     "paper": {"train.steps": 2, "train.learning_rate": 1e-5},
     "strong KL in micro-batches": {"train.kl": 0.5, "train.temperature": 0.8, "engine.micro_batch_tokens": 1500},
     "dapo": {"train.loss": "dapo", "train.kl": 0, "engine.micro_batch_tokens": 1500},
@@ -26,31 +26,38 @@ CASES = {
     "one rollout at a time": {"train.kl": 0.5, "engine.micro_batch_tokens": 1},
     "skipping with KL": SKIPPING | {"train.kl": 0.5},
     "skipping in dapo": SKIPPING | {"train.kl": 0, "train.loss": "dapo"},
-    "skipping in dr_grpo": SKIPPING | {"train.kl": 0, "train.loss": "dr_grpo"},
+    "skipping in dr_grpo, corrected": SKIPPING | CORRECTED | {"train.kl": 0, "train.loss": "dr_grpo", "train.steps": 1},
 }
 COMMON = {"prompt.stop_at_answer": True, "motivation": "suboptimal"}
-
+UNSLOTH = {"engine.backend": "unsloth", "engine.dtype": "auto", "engine.vllm": False}
 
 RESUME = {"train.steps": 5, "task.train_problems": 4, "train.motivation_fade_steps": 4, "train.warmup_steps": 3}
-OTHERS = {
-    "resume": RESUME,
-    "resume with tied options": updates.BOTH_TIED_OPTIONS,
-    "all skipped": {"train.skip_tied": True, "prompt.prefill": "<answer>1</answer>", "prompt.stop_at_answer": False},
-}
+ALL_SKIPPED = {"train.skip_tied": True, "prompt.prefill": "<answer>1</answer>", "prompt.stop_at_answer": False}
 
 
 @pytest.fixture(scope="module")
-def under_unsloth(models, tmp_path_factory):
+def model_of(models, prequantized):
+    """A checkpoint that is stored in 4 bits gives both backends the same weights."""
+    return lambda overrides: models(**TINY_FOR_VLLM) if "model.precision" in overrides else prequantized
+
+
+@pytest.fixture(scope="module")
+def under_unsloth(model_of, tmp_path_factory):
+    quantized_on_loading = {"model.precision": "nf4"}
     cases = {
-        name: {"model": models(), "overrides": COMMON | overrides | {"engine.backend": "unsloth"}}
-        for name, overrides in (CASES | OTHERS).items()
+        "quantized by vLLM": ("base_weights", WITH_VLLM | quantized_on_loading),
+        **{name: ("ours", overrides) for name, overrides in CASES.items()},
+        "quantized by Unsloth": ("base_weights", quantized_on_loading),
+        "resume": ("unbroken_and_resumed", RESUME),
+        "resume with tied options": ("unbroken_and_resumed", updates.BOTH_TIED_OPTIONS),
+        "all skipped": ("ours", ALL_SKIPPED),
+        "kernels": ("one_pass", {}),
     }
-    return updates.in_fresh_process("unsloth", cases, tmp_path_factory.mktemp("unsloth"))
-
-
-@pytest.fixture(scope="module")
-def pairs(models, under_unsloth):
-    return {name: (under_unsloth[name], updates.ours(models(), COMMON | CASES[name])) for name in CASES}
+    jobs = {
+        name: {"make": make, "model": model_of(overrides), "overrides": COMMON | UNSLOTH | overrides}
+        for name, (make, overrides) in cases.items()
+    }
+    return updates.in_fresh_process("unsloth", jobs, tmp_path_factory.mktemp("unsloth"))
 
 
 def test_a_resumed_run_equals_an_unbroken_one(under_unsloth):
@@ -77,26 +84,60 @@ def test_a_step_with_every_group_skipped(under_unsloth):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_gradient_matches_the_transformers_backends(pairs, name):
-    unsloth, ours = pairs[name]
-    assert unsloth["completions"] == ours["completions"]
+def test_gradient_matches_the_transformers_backends_in_float32(under_unsloth, model_of, name):
+    unsloth = under_unsloth[name]
+    ours = updates.ours(model_of(CASES[name]), COMMON | CASES[name], replayed=unsloth["sampled"])
     assert len(set(ours["rewards"])) > 1
     for found, expected in zip(unsloth["gradients"], ours["gradients"], strict=True):
         assert updates.distance(found, expected) < 0.01
     for found, expected in zip(unsloth["metrics"], ours["metrics"], strict=True):
         assert found.keys() == expected.keys()
-        for figure in ("grad_norm", "entropy", "reward", "trained_groups"):
-            assert found[figure] == pytest.approx(expected[figure], rel=0.01)
+        for figure in ("grad_norm", "trained_groups", "sampler_correction"):
+            assert (found[figure] or 0) == pytest.approx(expected[figure] or 0, rel=0.01)
 
 
-def test_the_trainer_is_unsloths_and_is_recorded(pairs):
-    unsloth, _ = pairs["paper"]
-    manifest = unsloth["manifest"]
-    assert (manifest["backend"], manifest["trainer_class"]) == ("unsloth", "UnslothGRPOTrainer")
-    assert manifest["generation"] == "Unsloth's generation"
+@pytest.mark.parametrize(("name", "generation"), [("vLLM", "vLLM"), ("paper", "Unsloth's generation")])
+def test_what_ran_is_recorded(under_unsloth, name, generation):
+    unsloth = under_unsloth[name]
+    recorded = [unsloth["manifest"][key] for key in ("backend", "trainer_class", "generation", "dtype")]
+    assert recorded == ["unsloth", "UnslothGRPOTrainer", generation, "float16"]
+    assert unsloth["loss_scale"] > 1
     assert [row["kl"] > 0 for row in unsloth["metrics"]] == [True, True]
 
 
-def test_padding_is_no_real_token(pairs):
-    unsloth, _ = pairs["paper"]
+@pytest.mark.parametrize(("name", "temperature"), [("vLLM", 0.8), ("paper", 1.0)])
+def test_the_sampler_follows_the_adapter_and_stops_at_the_answer_tag(
+    under_unsloth, prequantized, tmp_path, name, temperature
+):
+    unsloth, ours = under_unsloth[name], prepare(prequantized, tmp_path, COMMON)
+    updates.fixed_adapter(ours.backend.model)
+    samples = unsloth["sampled"][-2]
+    assert {"answer_tag", "length"} <= {sample.ended for sample in samples}
+    for row, sample in enumerate(samples):
+        text = ours.prompter.decode(sample.token_ids)
+        assert (text.count("</answer>"), text.endswith("</answer>")) == (sample.ended == "answer_tag",) * 2
+        expected = ours.backend.logprobs(unsloth["prompts"][row // 4], sample.token_ids, temperature)
+        assert sample.logprobs == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["quantized by Unsloth", "quantized by vLLM"])
+def test_a_model_is_quantized_as_transformers_does_it_on_a_gpu(under_unsloth, models, name):
+    settings, hardware = (
+        ModelSettings(name=str(models(**TINY_FOR_VLLM))),
+        Hardware("transformers", None, torch.float32, False),
+    )
+    as_on_a_gpu, as_on_a_cpu = (updates.unpacked(load_base(settings, hardware, each)) for each in (True, False))
+    assert updates.distance(under_unsloth[name], as_on_a_gpu) < updates.distance(as_on_a_cpu, as_on_a_gpu) / 3
+
+
+def test_the_real_triton_kernels_give_transformers_logits_and_gradient(under_unsloth, prequantized):
+    unsloth, ours = under_unsloth["kernels"], updates.one_pass(prequantized, COMMON)
+    for kernel in ("rms_layernorm_forward", "rms_layernorm_backward", "rope_embedding", "fg_kernel", "dfg_kernel"):
+        assert any(f"_{kernel}" in name for name in unsloth["kernels"]), unsloth["kernels"]
+    assert updates.distance(unsloth["logits"], ours["logits"]) < 0.01
+    assert updates.distance(unsloth["gradient"], ours["gradient"]) < 0.01
+
+
+def test_padding_is_no_real_token(under_unsloth):
+    unsloth = under_unsloth["paper"]
     assert unsloth["pad_token_id"] not in {*unsloth["prompts"][0], *unsloth["manifest"]["prompt"]["stop_token_ids"]}

@@ -4,13 +4,17 @@ As a script, `python -m tests.engine.updates trl|unsloth FOLDER` reads FOLDER/ca
 Each of the two needs a fresh process: TRL's kernels must be interpreted from the start, and Unsloth patches TRL.
 """
 
+import random
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 
+from tests import posing
 from tests.helpers import ROOT, Notices, StopsAt, prepare, python, results_of, small_config
 
 # Completions so short that about half of the groups hold no answer, and tie.
@@ -25,21 +29,22 @@ SOME_TIED = {
 BOTH_TIED_OPTIONS = SOME_TIED | {"train.steps": 4, "train.skip_tied": True, "train.replace_tied": 1}
 
 
-def adapter_of(model):
-    return {name: weight for name, weight in model.named_parameters() if ".default." in name}
+def fixed_adapter(model):
+    """Not zero, so that the KL term and every LoRA matrix have a gradient."""
+    adapter = [weight for name, weight in sorted(model.named_parameters()) if ".default." in name]
+    generator = torch.Generator().manual_seed(0)
+    for weight in adapter:
+        weight.data = 0.03 * torch.randn(weight.shape, generator=generator)
+    return adapter
 
 
 def observe(trainer, train):
-    """Trains from a fixed adapter that is not zero, so that the KL term and every LoRA matrix have a gradient."""
     from transformers import TrainerCallback
 
-    adapter, gradients = adapter_of(trainer.model), []
-    generator = torch.Generator().manual_seed(0)
-    for name in sorted(adapter):
-        adapter[name].data = 0.03 * torch.randn(adapter[name].shape, generator=generator)
+    adapter, gradients = fixed_adapter(trainer.model), []
 
     def flat(part):
-        return torch.cat([part(adapter[name]).detach().flatten() for name in sorted(adapter)])
+        return torch.cat([part(weight).detach().flatten() for weight in adapter])
 
     class Gradients(TrainerCallback):
         def on_pre_optimizer_step(self, *_, **__):
@@ -51,21 +56,69 @@ def observe(trainer, train):
     return {"gradients": gradients, "change": flat(lambda weight: weight) - before}
 
 
-def ours(model, overrides):
+def ours(model, overrides, replayed=None):
+    """`replayed` holds another run's samples, to train on in place of this one's own."""
     with tempfile.TemporaryDirectory() as out:
         training = prepare(model, Path(out), overrides)
         from merf_lite.runs.store import Run
 
+        sampled, sample, noise = [], training.backend.sample, random.Random(0)
+
+        def recorded(prompts, sampling):
+            samples = replayed[len(sampled)] if replayed else sample(prompts, sampling)
+            if overrides.get("train.sampler_correction") and not replayed:
+                # A real sampler is so close to the trainer that wrong weights would not show.
+                samples = [replace(s, logprobs=[each + noise.gauss(0, 1) for each in s.logprobs]) for s in samples]
+            sampled.append(list(samples))
+            return list(samples)
+
+        training.backend.sample = recorded
         update = observe(training.trainer, training.run)
         run, batch = Run(out), training.trainer.batch
         return update | {
             "metrics": run.metrics(),
             "manifest": run.manifest,
+            "sampled": sampled,
             "prompts": batch.prompts,
             "completions": batch.completions,
+            "logprobs": [each.logprobs for each in batch.samples],
             "rewards": [rollout.reward for rollout in batch.rollouts],
             "pad_token_id": training.backend.tokenizer.pad_token_id,
+            "loss_scale": training.trainer.accelerator.scaler and training.trainer.accelerator.scaler.get_scale(),
         }
+
+
+def one_pass(model, overrides):
+    """A forward and a backward pass over a few tokens: under Unsloth, through its real Triton kernels."""
+    with tempfile.TemporaryDirectory() as out:
+        training = prepare(model, Path(out), overrides)
+    network, ids = training.backend.model.train(), torch.arange(40, 64).view(2, 12)
+    adapter = fixed_adapter(network)
+    kernels = nullcontext()
+    if training.hardware.backend == "unsloth":
+        from tests.posing.shims import real_kernels
+
+        kernels = real_kernels()
+    with kernels as ran, training.trainer.accelerator.autocast():
+        logits = network(input_ids=ids, use_cache=False).logits.float()
+        torch.nn.functional.cross_entropy(
+            logits[:, :-1].flatten(0, 1), ids[:, 1:].flatten(), reduction="sum"
+        ).backward()
+    gradient = torch.cat([weight.grad.flatten() for weight in adapter])
+    return {"logits": logits.detach(), "gradient": gradient, "kernels": ran}
+
+
+def base_weights(model, overrides):
+    """What each 4-bit layer unpacks to."""
+    with tempfile.TemporaryDirectory() as out:
+        return unpacked(prepare(model, Path(out), overrides).backend.model.get_base_model())
+
+
+def unpacked(model):
+    from bitsandbytes.functional import dequantize_4bit
+
+    packed = {name: each for name, each in model.named_parameters() if hasattr(each, "quant_state")}
+    return torch.cat([dequantize_4bit(packed[n].data, packed[n].quant_state).float().flatten() for n in sorted(packed)])
 
 
 def unbroken_and_resumed(model, overrides):
@@ -79,7 +132,7 @@ def unbroken_and_resumed(model, overrides):
         return [results_of(run) for run in runs], runs[1].manifest
 
 
-def unmodified_trl(model, prompts, completions, rewards, settings):
+def unmodified_trl(model, prompts, completions, logprobs, rewards, settings):
     """One step on given rollouts, set up by hand from the paper's objective."""
     from datasets import Dataset
     from peft import LoraConfig
@@ -89,7 +142,7 @@ def unmodified_trl(model, prompts, completions, rewards, settings):
     rollouts = {
         "prompt_ids": [list(prompt) for prompt in prompts for _ in range(group)],
         "completion_ids": completions,
-        "logprobs": None,
+        "logprobs": logprobs,
     }
     with tempfile.TemporaryDirectory() as out:
         paper = {"loss_type": "grpo", "beta": 0.001, "scale_rewards": "group", "use_bias_correction_kl": False}
@@ -115,12 +168,16 @@ def unmodified_trl(model, prompts, completions, rewards, settings):
             peft_config=LoraConfig(r=4, lora_alpha=32, target_modules="all-linear"),
             rollout_func=lambda *_: rollouts,
         )
+        if "vllm_importance_sampling_mode" in settings:
+            # TRL corrects only for vLLM. The rollouts are given, so no engine is needed.
+            trainer.use_vllm, trainer._last_loaded_step = True, -1
+            trainer.vllm_generation = SimpleNamespace(sync_weights=lambda: None)
         return observe(trainer, trainer.train) | {"metrics": trainer.state.log_history}
 
 
 def in_fresh_process(trainer, cases, folder):
     torch.save(cases, folder / "cases.pt")
-    environment = {"TRITON_INTERPRET": "1"} if trainer == "trl" else {}
+    environment = {"TRITON_INTERPRET": "1"} if trainer == "trl" else posing.environment()
     process = python("-m", __name__, trainer, folder, cwd=ROOT, env=environment | {"CUDA_VISIBLE_DEVICES": ""})
     assert process.returncode == 0, process.stdout + process.stderr
     return torch.load(folder / "updates.pt", weights_only=False)
@@ -131,16 +188,9 @@ def distance(found, expected):
 
 
 if __name__ == "__main__":
-    from benchmarks import unsloth_on_cpu
-
     trainer, folder = sys.argv[1], Path(sys.argv[2])
-    if trainer == "unsloth":
-        unsloth_on_cpu.activate()
-    else:
-        sys.path.append(str(unsloth_on_cpu.SITE))  # For Triton.
-    make = ours if trainer == "unsloth" else unmodified_trl
+    if trainer == "trl":
+        sys.path.append(str(posing.UNSLOTH_SITE))  # For Triton.
     cases = torch.load(folder / "cases.pt", weights_only=False)
-    found = {
-        name: (unbroken_and_resumed if name.startswith("resume") else make)(**case) for name, case in cases.items()
-    }
+    found = {name: globals()[case.pop("make")](**case) for name, case in cases.items()}
     torch.save(found, folder / "updates.pt")

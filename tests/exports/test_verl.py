@@ -101,3 +101,13 @@ def test_the_reward_file_pays_what_training_pays_wherever_it_is_moved(task, tmp_
     assert [(paid["score"], paid["acc"]) for paid in json.loads(ended.stdout)] == [(s.reward, s.solved) for s in scores]
     assert scores[0].solved
     assert not scores[-1].solved
+
+
+@pytest.mark.parametrize(("every", "expected"), [(7, "7"), (0, "300")])
+def test_the_cards_command_saves_validates_and_has_epochs_enough(tmp_path, every, expected):
+    overrides = SMALL | {"train.checkpoint_every": every, "eval.every": every}
+    export_task(load_config("countdown-1.5b", overrides=overrides), tmp_path)
+    settings = dict(re.findall(r"trainer\.(\w+)=(\S+)", (tmp_path / "README.md").read_text()))
+    assert (settings["save_freq"], settings["test_freq"]) == (expected, expected)
+    # 20 problems make two whole batches of 8.
+    assert (settings["total_training_steps"], settings["total_epochs"]) == ("300", "150")

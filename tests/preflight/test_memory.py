@@ -3,9 +3,9 @@ import pytest
 from benchmarks import memory
 from benchmarks.shapes import SHAPES
 from merf_lite.preflight.fitting import changed
-from merf_lite.preflight.memory import estimate_memory
+from merf_lite.preflight.memory import estimate_memory, vllm_sequences
 from merf_lite.preflight.workload import PromptLengths, Workload
-from merf_lite.preset import resolve
+from merf_lite.preset import load_config, resolve
 from tests.preflight.machines import cpu, gpu
 
 MODEL = "Qwen/Qwen2.5-1.5B-Instruct"
@@ -43,7 +43,7 @@ def test_a_large_evaluation_batch_can_decide_the_peak():
 
 
 def test_a_cpu_unpacks_the_weights_only_where_memory_allows():
-    roomy, tight = (estimate_memory(CONFIG, WORKLOAD, cpu(gb)).parts_gb["weights"] for gb in (32, 16))
+    roomy, tight = (estimate_memory(CONFIG, WORKLOAD, cpu(gb)).parts_gb["weights"] for gb in (32, 12))
     assert roomy - tight == pytest.approx(4 * 1.31, abs=0.01)
 
 
@@ -51,3 +51,15 @@ def test_every_gpu_preset_fits_the_cards_that_it_names():
     fits = dict(memory.presets())
     assert "countdown-1.5b on 8 GB with unsloth" in fits
     assert {name: fit.overrides for name, fit in fits.items() if not fit.fits} == {}
+
+
+@pytest.mark.parametrize(("preset", "gb"), [("countdown-1.5b", 15), ("knights-8b", 24), ("knights-14b", 24)])
+def test_vllm_is_asked_for_no_more_rollouts_than_its_cache_holds(preset, gb):
+    config = load_config(preset)
+    shape, train = SHAPES[config.model.name], config.train
+    workload = Workload(shape, PromptLengths(800))
+    estimate, rollouts = estimate_memory(config, workload, gpu(gb)), vllm_sequences(config, workload, gpu(gb))
+    tokens = rollouts * (train.max_new_tokens + 800 / train.group_size)
+    assert tokens * 4 * shape.layers * shape.keys / 1e9 < estimate.parts_gb["vllm"] - 1.5
+    assert rollouts > train.group_size
+    assert config.engine.vllm_memory - estimate.least_vllm_share > 0.1

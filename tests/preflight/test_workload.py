@@ -5,8 +5,8 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from benchmarks.random_model import TINY
 from benchmarks.shapes import SHAPES
+from merf_lite.engine.random_model import TINY
 from merf_lite.preflight.workload import Shape, common_start
 
 SMALL_GPT2 = {"n_embd": 64, "n_layer": 2, "n_head": 4, "vocab_size": 512, "n_positions": 8}

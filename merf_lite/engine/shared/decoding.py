@@ -20,7 +20,7 @@ def sample(model: PreTrainedModel, prompts: Sequence[Tokens], sampling: Sampling
     common = extended(model, [start], None)
     layers: Layers = FoldedLayers(model) if can_fold(model) else partial(run_layers, model)
     samples: list[Sample] = []
-    for batch, draws in sampling.batches(prompts, max_rows):
+    for batch, draws in sampling.batches(prompts, max_rows, model.device):
         first = len(samples) // sampling.per_prompt
         pieces = questions[first : first + len(batch)]
         cache = _Cache(common, extended(model, pieces, common), [len(piece.token_ids) for piece in pieces], sampling)
@@ -77,19 +77,21 @@ class _Cache:
 
 
 def _decode(model: PreTrainedModel, layers: Layers, prompts: Sequence[Tokens], cache: _Cache, draws: Draws) -> None:
-    per_prompt = draws.sampling.per_prompt
-    # rows[slot] is the sample that has that slot of the cache.
-    rows = draws.unfinished()
-    while rows:
+    """`draws.rows[slot]` is the sample that has that slot of the cache."""
+    while draws.rows:
         inputs = []
-        for row in rows:
-            prompt, sampled = prompts[row // per_prompt], draws.samples[row].token_ids
+        for row in draws.rows:
+            prompt, sampled = prompts[row // draws.sampling.per_prompt], draws.samples[row].token_ids
             inputs.append(((sampled or prompt)[-1], len(prompt) + len(sampled) - 1))
         token_ids, positions = torch.tensor(inputs, device=model.device).split(1, dim=1)
-        hidden = layers(token_ids, positions, cache.attend)[:, 0]
-        cache.filled += 1
-        draws.extend(rows, model.lm_head(hidden.to(model.lm_head.weight.dtype)))
-        rows = _close_gaps(rows, draws, cache)
+        # Nothing in this loop waits for the device.
+        while not draws.is_due:
+            hidden = layers(token_ids, positions, cache.attend)[:, 0]
+            cache.filled += 1
+            token_ids = draws.choose(model.lm_head(hidden.to(model.lm_head.weight.dtype)))[:, None]
+            positions = positions + 1
+        draws.collect()
+        draws.keep(_close_gaps(draws.rows, draws, cache))
 
 
 def _close_gaps(rows: list[int], draws: Draws, cache: _Cache) -> list[int]:

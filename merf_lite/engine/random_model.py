@@ -27,7 +27,10 @@ TINY: dict[str, Any] = {
     # Wider than the default, so that the output depends visibly on the prompt.
     "initializer_range": 0.1,
 }
+# vLLM has no attention kernel for smaller heads, and a 4-bit block is 64 weights.
+TINY_FOR_VLLM = TINY | {"hidden_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1}
 
+_KEPT_MODULES, KEPT_LAYERS = ["lm_head", "model.layers.0.self_attn", "model.layers.1.mlp"], 7
 _SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 _CHAT_TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
@@ -64,4 +67,21 @@ def save_random_model(folder: Path, model_type: str, shape: dict[str, Any], answ
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **shape, **ids), dtype=torch.bfloat16)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_prequantized(model: Path, folder: Path) -> Path:
+    """A copy in 4 bits that keeps `KEPT_LAYERS` linear layers in 16, as Unsloth's copies of hub models keep some."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+
+    nf4 = BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=torch.bfloat16,
+        llm_int8_skip_modules=_KEPT_MODULES,
+    )
+    quantized = AutoModelForCausalLM.from_pretrained(model, quantization_config=nf4, device_map="cpu")
+    quantized.save_pretrained(folder)
+    AutoTokenizer.from_pretrained(model).save_pretrained(folder)
     return folder

@@ -1,0 +1,180 @@
+"""Starts a command again without vLLM, or without Unsloth, when that one cannot start.
+
+It takes a new process. vLLM keeps the card's memory until its process ends, Unsloth patches transformers and TRL for
+good, and either can crash Python. So the command runs in a child, and the two share a small file, the `Attempt`.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+from pydantic import BaseModel
+
+from merf_lite.errors import MerfError, first_line
+from merf_lite.files import write_text
+from merf_lite.preflight.machine import Accelerator
+
+_ATTEMPT_FILE = "MERF_LITE_ATTEMPT"
+_REASON_CHARACTERS = 300
+# A half-started engine may leave threads that Python would wait for.
+_EXIT_SECONDS = 30
+
+
+class Failure(BaseModel):
+    accelerator: Accelerator
+    reason: str = ""
+    # False where the user named the backend.
+    has_fallback: bool = True
+    traceback: str = ""
+
+    def __str__(self) -> str:
+        without = "engine.vllm=false" if self.accelerator == "vLLM" else "engine.backend=auto"
+        return (
+            f"{self.accelerator} could not start: {self.reason}. To go on without it, add --set {without}. "
+            "`merf-lite doctor` checks the install."
+        )
+
+
+class Attempt(BaseModel):
+    supervisor: int
+    # Those of this command's earlier attempts.
+    failures: list[Failure] = []
+    # Set while an accelerator starts, and left set if it fails.
+    starting: Failure | None = None
+    # The folder that the first attempt chose for its run.
+    run: Path | None = None
+
+
+class FallingBack(MerfError):
+    """Ends this attempt. The supervisor starts the next."""
+
+
+def is_supervised() -> bool:
+    return _ATTEMPT_FILE in os.environ
+
+
+def supervise(arguments: Sequence[str]) -> int:
+    """Runs `merf-lite` with these arguments until an attempt gets past starting, and returns its exit status."""
+    with tempfile.TemporaryDirectory(prefix="merf-lite-") as scratch:
+        path, attempt = Path(scratch, "attempt.json"), Attempt(supervisor=os.getpid())
+        while True:
+            write_text(path, attempt.model_dump_json())
+            status, was_stopped = _run(arguments, path)
+            attempt = Attempt.model_validate_json(path.read_bytes())
+            if was_stopped or not (failure := attempt.starting):
+                return status
+            failure.reason = failure.reason or _crash(status)
+            if not failure.has_fallback:
+                raise MerfError(str(failure))
+            attempt.failures, attempt.starting = [*attempt.failures, failure], None
+
+
+def exit_as(status: int) -> NoReturn:
+    """As the child did, so that whoever started the command can tell a kill from a failure."""
+    if status < 0:
+        with suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    sys.exit(status)
+
+
+def end_with_supervisor() -> None:
+    """Whoever kills the command means its child too."""
+
+    def watch(supervisor: int) -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(supervisor).wait()
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[this_attempt().supervisor], daemon=True).start()
+
+
+def this_attempt() -> Attempt:
+    if not is_supervised():
+        return Attempt(supervisor=0)
+    return Attempt.model_validate_json(Path(os.environ[_ATTEMPT_FILE]).read_bytes())
+
+
+def same_run(folder: Path, resume: bool) -> tuple[Path, bool]:
+    """A later attempt takes up the first one's folder, which a wait in the queue has already made."""
+    if earlier := this_attempt().run:
+        return earlier, True
+    _update(run=folder)
+    return folder, resume
+
+
+@contextmanager
+def starting(with_vllm: bool, may_swap: bool, by_traceback: bool = False) -> Iterator[None]:
+    """Whatever goes wrong inside, a crash too, counts as a failure to start.
+
+    vLLM gets the blame if it is in play, as it costs less to lose. With `by_traceback`, the error must name it.
+    """
+
+    def blamed(is_vllm: bool, **details: str) -> Failure:
+        return Failure(accelerator="vLLM" if is_vllm else "Unsloth", has_fallback=is_vllm or may_swap, **details)
+
+    _update(starting=blamed(with_vllm))
+    try:
+        yield
+    except KeyboardInterrupt:
+        _update(starting=None)
+        raise
+    except BaseException as error:  # Some libraries exit the interpreter.
+        trace = traceback.format_exc()
+        is_vllm = with_vllm and (not by_traceback or "vllm" in trace.lower())
+        failure = blamed(is_vllm, reason=_reason(error), traceback=trace)
+        if not (failure.has_fallback and is_supervised()):
+            _update(starting=None)
+            raise MerfError(str(failure)) from error
+        _update(starting=failure)
+        timer = threading.Timer(_EXIT_SECONDS, os._exit, [1])
+        timer.daemon = True
+        timer.start()
+        raise FallingBack(f"{failure.accelerator} could not start: {failure.reason}. Starting again.") from error
+    _update(starting=None)
+
+
+def _update(**changes: object) -> None:
+    if is_supervised():
+        write_text(Path(os.environ[_ATTEMPT_FILE]), this_attempt().model_copy(update=changes).model_dump_json())
+
+
+def _run(arguments: Sequence[str], attempt_file: Path) -> tuple[int, bool]:
+    """The child's exit status, and whether it was asked to stop."""
+    command = [sys.executable, "-m", "merf_lite", *arguments]
+    # Open descriptors stay open, for a preset or a table that the shell passes as one.
+    child = subprocess.Popen(command, env={**os.environ, _ATTEMPT_FILE: str(attempt_file)}, close_fds=False)
+    was_stopped = False
+
+    def pass_on(number: int, _: object) -> None:
+        nonlocal was_stopped
+        was_stopped = True
+        # A terminal has sent its Ctrl-C to both processes.
+        if number != signal.SIGINT or not os.isatty(0):
+            child.send_signal(number)
+
+    for name in {"SIGINT", "SIGTERM", "SIGHUP"} & vars(signal).keys():
+        # nohup ignores SIGHUP so that the run goes on.
+        if signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(number, pass_on)
+    return child.wait(), was_stopped
+
+
+def _reason(error: BaseException) -> str:
+    said = first_line(error)[:_REASON_CHARACTERS]
+    return said if isinstance(error, MerfError) or not str(error) else f"{type(error).__name__}: {said}"
+
+
+def _crash(status: int) -> str:
+    if status == -getattr(signal, "SIGKILL", 9):
+        return "its process was killed, most likely because the machine ran out of RAM"
+    return f"it crashed Python ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
