@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from merf_lite.engine.gpu_check import Case, cases_for, describe, run_cases  # noqa: E402
+from merf_lite.engine.commands.gpu_check import Case, cases_for, describe, run_cases  # noqa: E402
 from merf_lite.engine.hardware import find_gpu  # noqa: E402
 from tests import posing  # noqa: E402
 

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import psutil
 
-from merf_lite import engine
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine import random_model
 from merf_lite.engine.listener import Listener
 from merf_lite.preset import load_config
@@ -61,9 +61,9 @@ def measure(steps: int, folder: Path) -> dict[str, Any]:
     model = random_model.save_random_model(folder / "model", "qwen2", SHAPE)
     config = load_config("countdown-tiny", overrides={**SIZES, "model.name": model, "train.steps": steps})
     sampler, recording = Sampler(), list[float]()
-    training = engine.prepare(config, folder / "run", sampler)
+    training = train_command.prepare(config, folder / "run", sampler)
 
-    from merf_lite.engine.recorder import Recorder
+    from merf_lite.engine.train.recorder import Recorder
 
     Recorder._record_step = timed(Recorder._record_step, recording)  # type: ignore[method-assign]
     training.run()

@@ -73,7 +73,8 @@ def presets() -> Iterator[tuple[str, Fit]]:
 
 
 def measured(model: str, size: str) -> tuple[float, float]:
-    from merf_lite.engine import dry_run, hardware
+    from merf_lite.engine.commands import check as dry_run
+    from merf_lite.engine import hardware
     from merf_lite.engine.listener import Listener
 
     settings = {"model.name": f"HuggingFaceTB/SmolLM2-{model}-Instruct", **_EVERY_SIZE, **SIZES[size]}
@@ -82,7 +83,7 @@ def measured(model: str, size: str) -> tuple[float, float]:
     memory = dry_run.check(config, Listener(), weights=False).memory
     assert memory
 
-    from merf_lite.engine.trial import WORST_STEP, Trial
+    from merf_lite.engine.commands.trial import WORST_STEP, Trial
 
     trial = Trial(make_plan(config), device, Listener())
     # The later steps only sample more groups.

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from merf_lite import engine
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.listener import Listener
 from merf_lite.preset import load_config
 
@@ -49,7 +49,7 @@ def main(seeds: str = "3", group_size: str = "4") -> None:
         for name, settings in OPTIONS.items():
             config = load_config("countdown-tiny", overrides={**common, **settings, "train.seed": seed})
             with tempfile.TemporaryDirectory() as out, suppress(Reached):
-                engine.train(config, Path(out), run := UntilTarget())
+                train_command.train(config, Path(out), run := UntilTarget())
             seconds, sampled, trained = (
                 sum(row[key] for row in run.rows) for key in ("seconds", "sampled_groups", "trained_groups")
             )

@@ -47,7 +47,7 @@ def prequantized(models, tmp_path_factory):
 @pytest.fixture(scope="session")
 def finished_run(models, tmp_path_factory):
     """A real run of five steps. Tests must not change it."""
-    from merf_lite import engine
+    from merf_lite.engine.commands import train as train_command
     from merf_lite.engine.listener import Listener
 
     overrides = {
@@ -59,4 +59,4 @@ def finished_run(models, tmp_path_factory):
         "eval.samples": 2,
         "eval.temperature": 1,
     }
-    return engine.train(small_config(models(), overrides), tmp_path_factory.mktemp("runs") / "finished", Listener())
+    return train_command.train(small_config(models(), overrides), tmp_path_factory.mktemp("runs") / "finished", Listener())

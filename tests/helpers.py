@@ -44,9 +44,9 @@ def small_config(model, overrides=None):
 
 
 def prepare(model, out, overrides=None, listener=None):
-    from merf_lite import engine
+    from merf_lite.engine.commands import train as train_command
 
-    return engine.prepare(small_config(model, overrides), out, listener or Listener())
+    return train_command.prepare(small_config(model, overrides), out, listener or Listener())
 
 
 def python(*arguments, cwd=ROOT, env=None):

@@ -14,7 +14,7 @@ import torch
 from benchmarks.speed.work import ALPHA, GROUP, KL, LEARNING_RATE, PROMPT_SLACK, RANK, Work, rewards
 from merf_lite.config import Config
 from merf_lite.engine.hardware import Hardware, scratch_folder, set_up
-from merf_lite.engine.heap import keep_freed_memory
+from merf_lite.engine.cpu.heap import keep_freed_memory
 from merf_lite.engine.listener import Listener
 from merf_lite.preset import resolve
 
@@ -71,9 +71,9 @@ def serve(contender: Contender, model: str, steps: int, pipe: Connection) -> Non
 
 def _ours(contender: Contender, config: Config, hardware: Hardware) -> Any:
     from merf_lite.engine import hub
-    from merf_lite.engine.loading import build_trainer, load_backend
-    from merf_lite.engine.rollouts import Batch
-    from merf_lite.engine.sampling import Sampling
+    from merf_lite.engine.backends.loading import build_trainer, load_backend
+    from merf_lite.engine.train.rollouts import Batch
+    from merf_lite.engine.backends.sampling import Sampling
     from merf_lite.plan import make_plan
     from merf_lite.runs.judging import judge_rollout
 
@@ -102,7 +102,7 @@ def _trl(contender: Contender, config: Config, hardware: Hardware) -> Any:
     from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
     from trl import GRPOTrainer
 
-    from merf_lite.engine.plain import completion_logprobs
+    from merf_lite.engine.backends.plain import completion_logprobs
 
     class OnCpu(GRPOTrainer):
         """TRL's own log-probabilities need Triton. This computes no entropies, which only saves it time."""
@@ -166,7 +166,7 @@ def _peer_arguments(
     from datasets import Dataset
     from trl import GRPOConfig
 
-    from merf_lite.engine.trainer_settings import machine_settings, requested_settings
+    from merf_lite.engine.train.settings import machine_settings, requested_settings
 
     work = contender.work
     settings = requested_settings(config, work.length) | machine_settings(config, hardware)

@@ -40,7 +40,7 @@ def operations(shape: Shape, work: Work, shared: bool) -> dict[str, float]:
 def matrix_rates(shape: Shape, hardware: Hardware) -> dict[str, float]:
     """Operations a second on the model's widest layer, at best: by torch's own product, and by ours."""
     # Importing bitsandbytes starts CUDA, which in a contender's process must wait for Unsloth.
-    from merf_lite.engine.products import product
+    from merf_lite.engine.cpu.products import product
 
     options: dict[str, Any] = {"dtype": hardware.dtype, "device": hardware.device}
     inputs, weight = (

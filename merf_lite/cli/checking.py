@@ -32,7 +32,7 @@ def check(
     """Check a run's prompts, rewards and memory, then try a few steps. Writes no run."""
     config = load_config(preset, motivation, changes_from(overrides, task, file))
 
-    from merf_lite.engine import dry_run
+    from merf_lite.engine.commands import check as dry_run
     from merf_lite.engine.listener import Listener
 
     class Progress(Listener):

@@ -46,7 +46,7 @@ def eval(
             say(notice)
 
         from merf_lite.cli.evaluation_view import EvaluationProgress, show_evaluation
-        from merf_lite.engine.evaluation import evaluate
+        from merf_lite.engine.commands.evaluate import evaluate
 
         with EvaluationProgress(plan) as display:
             evaluation = evaluate(plan, display, display.advanced)

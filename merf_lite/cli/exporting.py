@@ -79,7 +79,7 @@ def _export_weights(run: str, format: str, out: Path, options: dict[str, Any]) -
         say(f"{plan.run.path} has not finished. This is its checkpoint of step {plan.evaluation.weights.step}.")
 
     from merf_lite.cli.evaluation_view import EvaluationProgress
-    from merf_lite.engine import exporting
+    from merf_lite.engine.commands import export as exporting
 
     with EvaluationProgress(plan.evaluation) as display:
         return exporting.export(plan, display, display.advanced)

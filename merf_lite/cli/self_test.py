@@ -17,10 +17,10 @@ def run(diagnosis: Diagnosis, tiny: bool) -> tuple[Diagnosis, list[dict[str, Any
     lines: list[str] = []
     say()
     try:
-        from merf_lite.engine.gpu_check import cases_for, describe, run_cases
+        from merf_lite.engine.commands.gpu_check import cases_for, describe, run_cases
         from merf_lite.engine.hardware import find_gpu
         from merf_lite.engine.listener import Listener
-        from merf_lite.engine.queue import own_gpu
+        from merf_lite.engine.hardware import own_gpu
 
         class Progress(Listener):
             def notice(self, message: str) -> None:

@@ -53,13 +53,13 @@ def stop(run: RunFolder) -> None:
 
 
 def _train(config: Config, folder: Path, resume: bool) -> None:
-    from merf_lite import engine
+    from merf_lite.engine.commands import train as train_command
     from merf_lite.cli.progress import ProgressDisplay
 
     folder, resume = supervisor.same_run(folder, resume)
     try:
         with ProgressDisplay(config) as display:
-            run = engine.train(config, folder, display, resume=resume)
+            run = train_command.train(config, folder, display, resume=resume)
     except KeyboardInterrupt:
         raise typer.Exit(STOPPED_STATUS) from None
     views.show_result(run)

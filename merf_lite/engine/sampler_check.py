@@ -2,8 +2,8 @@
 
 import logging
 
-from merf_lite.engine.backend import Backend
-from merf_lite.engine.rollouts import Batch
+from merf_lite.engine.backends.base import Backend
+from merf_lite.engine.train.rollouts import Batch
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from merf_lite import engine
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.listener import Listener
 from merf_lite.errors import MerfError
 from merf_lite.runs.stopping import STOPPED_STATUS
@@ -15,10 +15,10 @@ from merf_lite.runs.stopping import STOPPED_STATUS
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        "merf_lite.engine.training",
+        "merf_lite.engine.train.run",
         "merf_lite.runs.tables",
         "scipy.stats",
-        "merf_lite.engine.transformers_backend",
+        "merf_lite.engine.backends.transformers_backend",
         "transformers.models.qwen2.modeling_qwen2",
     ]
 )
@@ -43,7 +43,7 @@ def _train(config, out, signal_at, largest_file):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     try:
-        engine.train(config, out, Listener(), resume=True)
+        train_command.train(config, out, Listener(), resume=True)
     except KeyboardInterrupt:
         sys.exit(STOPPED_STATUS)
     except MerfError:

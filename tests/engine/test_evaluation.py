@@ -3,9 +3,9 @@ import shutil
 import pytest
 import torch
 
-from merf_lite.engine import evaluation
+from merf_lite.engine.commands import evaluate as evaluation
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.transformers_backend import TransformersBackend
+from merf_lite.engine.backends.transformers_backend import TransformersBackend
 from merf_lite.errors import MerfError
 from merf_lite.runs.evaluation_plan import plan_evaluation
 from tests.helpers import SMALL, contents
@@ -84,7 +84,7 @@ def test_a_live_run_may_delete_the_checkpoint_meanwhile(finished_run, copy):
 def test_it_waits_for_a_run_that_has_the_gpu(finished_run, monkeypatch, tmp_path):
     from merf_lite.runs.locks import gpu_turn
 
-    monkeypatch.setattr("merf_lite.engine.queue.wanted_gpu", lambda: str(tmp_path))
+    monkeypatch.setattr("merf_lite.engine.hardware.wanted_gpu", lambda: str(tmp_path))
     other_run, heard = gpu_turn(str(tmp_path), pytest.fail), []
 
     class Waiting(Listener):

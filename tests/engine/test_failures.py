@@ -67,7 +67,7 @@ def test_a_failure_in_a_step_saves_the_step_before(models, tmp_path, monkeypatch
     assert "Traceback" in (tmp_path / "train.log").read_text()
 
     smaller = small_config(models(), {"train.steps": 3, "engine.micro_batch_tokens": 1})
-    summary = engine.train(smaller, tmp_path, Notices(), resume=True).summary()
+    summary = train_command.train(smaller, tmp_path, Notices(), resume=True).summary()
     assert (summary["state"], summary["error"], run.config().engine.micro_batch_tokens) == ("finished", None, 1)
 
 
@@ -93,12 +93,12 @@ def test_a_disk_that_takes_no_more(models, tmp_path, largest_file):
     def config(steps):
         return small_config(models(), {"train.steps": steps, "train.checkpoint_every": 1, "eval.every": 1})
 
-    run = engine.train(config(1), tmp_path / "run", Notices())
+    run = train_command.train(config(1), tmp_path / "run", Notices())
     assert train_in_child(config(3), run.path, largest_file=largest_file) == 2
     assert run.summary()["state"] == "failed"
     assert "Cannot write the checkpoint of step 2" in run.summary()["error"]
     assert "Make room" in run.summary()["error"]
     assert [path.name for path in (run.path / "checkpoints").iterdir()] == ["000001"]
 
-    resumed = engine.train(config(3), run.path, Notices(), resume=True)
-    assert results_of(resumed) == results_of(engine.train(config(3), tmp_path / "unbroken", Notices()))
+    resumed = train_command.train(config(3), run.path, Notices(), resume=True)
+    assert results_of(resumed) == results_of(train_command.train(config(3), tmp_path / "unbroken", Notices()))

@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from merf_lite.cli import app
-from merf_lite.engine import gpu_check
-from merf_lite.engine.gpu_check import Case
+from merf_lite.engine.commands import gpu_check
+from merf_lite.engine.commands.gpu_check import Case
 from merf_lite.errors import MerfError
 from merf_lite.preflight.machine import Gpu
 from tests.helpers import needs_posing, python

@@ -8,10 +8,10 @@ import torch
 from peft import LoraConfig, inject_adapter_in_model
 from torch.nn.functional import linear
 
-from merf_lite.engine import products
-from merf_lite.engine.adapter_products import fuse
-from merf_lite.engine.sampling import Sampling
-from merf_lite.engine.shared import folded
+from merf_lite.engine.cpu import products
+from merf_lite.engine.cpu.lora import fuse
+from merf_lite.engine.backends.sampling import Sampling
+from merf_lite.engine.cpu import folded
 from merf_lite.prompting import Prompter, PromptSettings
 from tests.helpers import prepare
 

@@ -53,7 +53,7 @@ def configure(models):
 
 @pytest.fixture(scope="module")
 def unbroken(configure, tmp_path_factory):
-    run = engine.train(configure(), tmp_path_factory.mktemp("unbroken"), Notices())
+    run = train_command.train(configure(), tmp_path_factory.mktemp("unbroken"), Notices())
     assert all(row["grad_norm"] > 0 for row in run.metrics())
     return run
 
@@ -62,7 +62,7 @@ def unbroken(configure, tmp_path_factory):
 def stopped_run(configure, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stopped")
     with pytest.raises(Stopped):
-        engine.train(configure(), folder, StopsAt(5))
+        train_command.train(configure(), folder, StopsAt(5))
     return folder
 
 
@@ -73,7 +73,7 @@ def stopped(stopped_run, tmp_path):
 
 
 def resume(run, config=None):
-    return engine.train(config or run.config(), run.path, Notices(), resume=True)
+    return train_command.train(config or run.config(), run.path, Notices(), resume=True)
 
 
 def tear_what_was_being_written(folder, rng):
@@ -134,7 +134,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(stopped, unbroken, da
 
 
 def test_a_finished_run_extends(configure, unbroken, tmp_path):
-    short = engine.train(configure(**{"train.steps": 6}), tmp_path, Notices())
+    short = train_command.train(configure(**{"train.steps": 6}), tmp_path, Notices())
     run = resume(short, configure())
     assert results_of(run) == results_of(unbroken)
     assert run.config().train.steps == 9
@@ -188,7 +188,7 @@ def test_a_run_is_claimed_while_its_model_loads(configure, unbroken, tmp_path):
             signal.raise_signal(signal.SIGTERM)
 
     with pytest.raises(Stopped):
-        engine.train(configure(**{"train.steps": 12}), run.path, StopsTheLoading(), resume=True)
+        train_command.train(configure(**{"train.steps": 12}), run.path, StopsTheLoading(), resume=True)
     assert states == ["running"]
     assert results_of(run) == results_of(unbroken)
 
@@ -200,7 +200,7 @@ def test_a_folder_that_is_moved_away_is_not_made_again(configure, unbroken, tmp_
                 (tmp_path / "run").rename(tmp_path / "moved")
 
     with pytest.raises(MerfError, match="has gone"):
-        engine.train(configure(), tmp_path / "run", Moves())
+        train_command.train(configure(), tmp_path / "run", Moves())
     assert [path.name for path in tmp_path.iterdir()] == ["moved"]
     assert results_of(resume(Run(tmp_path / "moved"))) == results_of(unbroken)
 
@@ -208,7 +208,7 @@ def test_a_folder_that_is_moved_away_is_not_made_again(configure, unbroken, tmp_
 def test_an_edited_template_is_refused(configure, tmp_path):
     (tmp_path / "mine.txt").write_text("Earn points.")
     with pytest.raises(Stopped):
-        engine.train(configure(motivation=tmp_path / "mine.txt"), tmp_path / "run", StopsAt(1))
+        train_command.train(configure(motivation=tmp_path / "mine.txt"), tmp_path / "run", StopsAt(1))
     (tmp_path / "run/motivation/mine.txt").write_text("Earn more points.")
     with pytest.raises(MerfError, match="the motivation text changed"):
         resume(Run(tmp_path / "run"))
@@ -221,7 +221,7 @@ def test_an_adapter_without_checkpoints_is_not_trained_over(configure, unbroken,
 
 
 def test_the_latest_two_and_the_best_by_validation_are_kept(configure, tmp_path, monkeypatch):
-    from merf_lite.engine import recorder
+    from merf_lite.engine.train import recorder
 
     summarize = recorder.summarize_evaluation
 
@@ -230,13 +230,13 @@ def test_the_latest_two_and_the_best_by_validation_are_kept(configure, tmp_path,
         return summarize(rollouts, problems, distribution) | {"pass@1": float(is_validation == (rollouts[0].step == 3))}
 
     monkeypatch.setattr(recorder, "summarize_evaluation", best_at_step_3)
-    run = engine.train(configure(), tmp_path, Notices())
+    run = train_command.train(configure(), tmp_path, Notices())
     assert [each.step for each in find_checkpoints(tmp_path)] == [3, 8, 9]
     assert run.best_checkpoint().step == 3
 
 
 def test_checkpoints_by_minutes(models, tmp_path):
-    run = engine.train(
+    run = train_command.train(
         small_config(models(), {"train.steps": 3, "train.checkpoint_minutes": 1e-9}), tmp_path, Notices()
     )
     assert [each.step for each in run.checkpoints()] == [2, 3]
@@ -246,7 +246,7 @@ def test_checkpoints_by_minutes(models, tmp_path):
 def test_a_run_queues_for_a_gpu_that_is_taken(models, tmp_path, monkeypatch, is_stopped):
     from merf_lite.runs.process import request_stop
 
-    monkeypatch.setattr("merf_lite.engine.queue.wanted_gpu", lambda: str(tmp_path))
+    monkeypatch.setattr("merf_lite.engine.hardware.wanted_gpu", lambda: str(tmp_path))
     taken, may_end, states = threading.Event(), threading.Event(), []
 
     def run_ahead():
@@ -264,8 +264,8 @@ def test_a_run_queues_for_a_gpu_that_is_taken(models, tmp_path, monkeypatch, is_
     taken.wait()
     if is_stopped:
         with pytest.raises(Stopped):
-            engine.train(small_config(models()), tmp_path, Waits())
+            train_command.train(small_config(models()), tmp_path, Waits())
         assert Run(tmp_path).summary()["state"] == "stopped"
         may_end.set()
-    run = engine.train(small_config(models()), tmp_path, Waits() if not is_stopped else Notices(), resume=True)
+    run = train_command.train(small_config(models()), tmp_path, Waits() if not is_stopped else Notices(), resume=True)
     assert (states, run.summary()["state"], run.summary()["backend"]) == (["queued"], "finished", "transformers")

@@ -3,7 +3,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from merf_lite.engine.random_model import byte_tokenizer
-from merf_lite.engine.sampling import TOKENS_BETWEEN_READS, Draws, Sampling
+from merf_lite.engine.backends.sampling import TOKENS_BETWEEN_READS, Draws, Sampling
 from merf_lite.errors import MerfError
 from merf_lite.prompting import Prompter, PromptSettings
 from tests.helpers import prepare
@@ -80,7 +80,7 @@ def test_the_host_waits_three_times_in_16_tokens(models, tmp_path, monkeypatch):
     monkeypatch.setitem(TOKENS_BETWEEN_READS, "cpu", TOKENS_BETWEEN_READS["cuda"])
     training = prepare(models(), tmp_path, {"model.precision": "16bit"})
     # As on a GPU, through the model's own layers.
-    monkeypatch.setattr("merf_lite.engine.shared.decoding.can_fold", lambda _: False)
+    monkeypatch.setattr("merf_lite.engine.backends.shared.decoding.can_fold", lambda _: False)
 
     def waits(tokens):
         request = Sampling(4, 1.0, tokens, seed=0, prompter=training.prompter, stops=False)

@@ -7,9 +7,12 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from merf_lite.engine import plain, shared
-from merf_lite.engine.sampling import Sampling
-from merf_lite.engine.shared import decoding, packing, scoring
+from merf_lite.engine.backends import plain
+from merf_lite.engine.backends import shared
+from merf_lite.engine.backends.sampling import Sampling
+from merf_lite.engine.backends.shared import decoding
+from merf_lite.engine.backends.shared import packing
+from merf_lite.engine.backends.shared import scoring
 from merf_lite.prompting import Prompter, PromptSettings
 
 GROUP = 4
@@ -90,7 +93,7 @@ def test_logprobs_and_gradients(models, model_type, micro_batch, checkpointing):
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
 def test_logprobs_and_gradients_whatever_the_prompts_share(models, monkeypatch, shape, as_on_a_gpu):
     if as_on_a_gpu:
-        monkeypatch.setattr("merf_lite.engine.products._has_onednn", lambda: False)
+        monkeypatch.setattr("merf_lite.engine.cpu.products._has_onednn", lambda: False)
     assert_same_scores_and_gradient(models(), PROMPTS[shape], micro_batch=2)
 
 

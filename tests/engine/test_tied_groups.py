@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from merf_lite import engine
+from merf_lite.engine.commands import train as train_command
 from merf_lite.errors import MerfError
 from merf_lite.plan import make_plan
 from merf_lite.preset import list_presets, load_config
@@ -42,7 +42,7 @@ def test_with_kl_skipping_drops_only_the_tied_groups_penalty(models, monkeypatch
     settings = updates.SOME_TIED | {"train.steps": 1, "train.kl": 0.5, "engine.micro_batch_tokens": 10**6}
     skipped = updates.ours(models(), settings | {"train.skip_tied": True})
 
-    from merf_lite.engine.transformers_backend import SharedPrefixTrainer
+    from merf_lite.engine.backends.transformers_backend import SharedPrefixTrainer
 
     compute_loss = SharedPrefixTrainer.compute_loss
 
@@ -118,14 +118,14 @@ def test_a_resumed_run_equals_an_unbroken_one(models):
 def test_a_run_stored_without_these_settings_resumes_with_them_off(models, tmp_path):
     settings = {"train.steps": 2}
     with pytest.raises(KeyboardInterrupt):
-        engine.train(small_config(models(), settings), tmp_path, StopsAt(1))
+        train_command.train(small_config(models(), settings), tmp_path, StopsAt(1))
     manifest = json.loads((tmp_path / "manifest.json").read_text())
     del manifest["settings"]["train.skip_tied"], manifest["settings"]["train.replace_tied"]
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
 
     with pytest.raises(MerfError, match=r"train\.skip_tied was False and is now True"):
-        engine.train(small_config(models(), settings | {"train.skip_tied": True}), tmp_path, Notices(), resume=True)
-    run = engine.train(small_config(models(), settings), tmp_path, Notices(), resume=True)
+        train_command.train(small_config(models(), settings | {"train.skip_tied": True}), tmp_path, Notices(), resume=True)
+    run = train_command.train(small_config(models(), settings), tmp_path, Notices(), resume=True)
     assert results_of(run)["status"][:2] == ["finished", 2]
 
 

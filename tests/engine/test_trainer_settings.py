@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from merf_lite.config import TrainSettings
-from merf_lite.engine.trainer_settings import micro_batch_size, require_unchanged
+from merf_lite.engine.train.settings import micro_batch_size, require_unchanged
 from merf_lite.errors import MerfError
 
 

@@ -82,10 +82,10 @@ def test_trackers_get_our_figures(finished_run):
 
 
 def test_the_stored_config_repeats_the_run(finished_run, tmp_path):
-    from merf_lite import engine
+    from merf_lite.engine.commands import train as train_command
 
     config = load_config(finished_run.path / "config.yaml", overrides={"train.report_to": [], "eval.every": 0})
-    again = engine.train(config, tmp_path, Notices())
+    again = train_command.train(config, tmp_path, Notices())
     assert again.rollouts(5) == finished_run.rollouts(5)
 
 
@@ -117,7 +117,7 @@ def test_one_set_of_ids_from_sampling_to_loss_and_no_motivation_in_evaluation(mo
 
 
 def test_rewards_are_the_same_under_every_motivation(models, tmp_path, monkeypatch):
-    from merf_lite.engine.sampling import Sample
+    from merf_lite.engine.backends.sampling import Sample
 
     (tmp_path / "mine.txt").write_text("You get 100 for anything.")
     for motivation in ["none", "ground-truth", "suboptimal", "adverse", "placebo", tmp_path / "mine.txt"]:
@@ -150,7 +150,7 @@ def test_tied_groups_leave_the_adapter_alone(models, tmp_path):
 
 def test_base_weights_never_change_even_where_bitsandbytes_would_repack(models, tmp_path, monkeypatch):
     monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
-    monkeypatch.setattr("merf_lite.engine.products.keeps_unpacked", lambda *_: False)
+    monkeypatch.setattr("merf_lite.engine.cpu.products.keeps_unpacked", lambda *_: False)
     training = prepare(models(), tmp_path, {"train.steps": 2})
     frozen = {weight: weight.data.clone() for weight in training.backend.model.parameters() if not weight.requires_grad}
     training.run()

@@ -1,10 +1,11 @@
 import pytest
 import torch
 
-from merf_lite.engine import dry_run, hardware
+from merf_lite.engine.commands import check as dry_run
+from merf_lite.engine import hardware
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.transformers_backend import SharedPrefixTrainer, TransformersBackend
-from merf_lite.engine.trial import Trial
+from merf_lite.engine.backends.transformers_backend import SharedPrefixTrainer, TransformersBackend
+from merf_lite.engine.commands.trial import Trial
 from merf_lite.errors import MerfError
 from merf_lite.plan import make_plan
 from tests.helpers import Notices, prepare, small_config

@@ -122,13 +122,13 @@ def unpacked(model):
 
 
 def unbroken_and_resumed(model, overrides):
-    from merf_lite import engine
+    from merf_lite.engine.commands import train as train_command
 
     config = small_config(model, overrides)
     with tempfile.TemporaryDirectory() as unbroken, tempfile.TemporaryDirectory() as resumed:
         with suppress(KeyboardInterrupt):
-            engine.train(config, Path(resumed), StopsAt(2))
-        runs = [engine.train(config, Path(out), Notices(), resume=True) for out in (unbroken, resumed)]
+            train_command.train(config, Path(resumed), StopsAt(2))
+        runs = [train_command.train(config, Path(out), Notices(), resume=True) for out in (unbroken, resumed)]
         return [results_of(run) for run in runs], runs[1].manifest
 
 

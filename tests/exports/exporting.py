@@ -21,7 +21,7 @@ NO_LLAMA_CPP = "LLAMA_CPP_DIR does not name an installation of llama.cpp. .ci/ll
 
 
 def export(run, format, out, **options):
-    from merf_lite.engine import exporting
+    from merf_lite.engine.commands import export as exporting
 
     exporting.export(plan_export(run.path, format, out, **options), Listener())
     return out

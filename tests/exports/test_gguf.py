@@ -5,7 +5,7 @@ import shutil
 import pytest
 from transformers import AutoTokenizer
 
-from merf_lite import engine
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.listener import Listener
 from merf_lite.errors import MerfError
 from merf_lite.exports.llama_cpp import CONVERTER, VARIABLE, find_converter
@@ -19,7 +19,7 @@ def test_llama_cpp_and_ollama_ask_as_training_did(models, tmp_path):
     model = shutil.copytree(models("llama", vocab_size=49_152), tmp_path / "model")
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     tokenizer.save_pretrained(model)
-    run = engine.train(small_config(model, {"prompt.system": AWKWARD}), tmp_path / "run", Listener())
+    run = train_command.train(small_config(model, {"prompt.system": AWKWARD}), tmp_path / "run", Listener())
     out = export(run, "gguf", tmp_path / "out", scores_again=False)
     assert {path.name for path in out.iterdir()} == {"model-f16.gguf", "Modelfile", "README.md", "export.json"}
 

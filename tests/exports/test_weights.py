@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoTokenizer
 
-from merf_lite.engine import exporting
+from merf_lite.engine.commands import export as exporting
 from merf_lite.errors import MerfError
 from merf_lite.exports.plan import plan_export
 from merf_lite.runs.store import Run

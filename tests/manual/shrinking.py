@@ -14,8 +14,8 @@ _FEW_STEPS = 6
 _LIBRARIES = (
     "bitsandbytes",
     "merf_lite.cli",
-    "merf_lite.engine.training",
-    "merf_lite.engine.transformers_backend",
+    "merf_lite.engine.train.run",
+    "merf_lite.engine.backends.transformers_backend",
     "merf_lite.runs.tables",
     "scipy.stats",
     "transformers.models.qwen2.modeling_qwen2",

@@ -58,7 +58,7 @@ def record(name, out):
         plan = replace(plan, schedule=[replace(each, question=each.question + _EXAMPLE) for each in plan.schedule])
     hardware = set_up(plan.config.engine, Listener())
 
-    from merf_lite.engine.training import Training
+    from merf_lite.engine.train.run import Training
 
     run = Training(plan, hardware, out, Listener()).run()
     RECORDED.mkdir(exist_ok=True)

@@ -6,13 +6,13 @@ import shutil
 import pytest
 import torch
 
-from merf_lite import engine
+from merf_lite.engine.commands import train as train_command
 from merf_lite.config import EngineSettings, ModelSettings
 from merf_lite.engine import hardware
-from merf_lite.engine.evaluation import evaluate
-from merf_lite.engine.exporting import export
+from merf_lite.engine.commands.evaluate import evaluate
+from merf_lite.engine.commands.export import export
 from merf_lite.engine.random_model import TINY_FOR_VLLM
-from merf_lite.engine.transformers_backend import load_base
+from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.errors import MerfError
 from merf_lite.exports.plan import plan_export
 from merf_lite.preflight.machine import Gpu
@@ -26,7 +26,7 @@ NAMED, COPY = "Qwen/Qwen2.5-1.5B-Instruct", "unsloth/qwen2.5-1.5b-instruct-unslo
 
 @pytest.fixture(scope="module")
 def run(prequantized, tmp_path_factory):
-    return engine.train(small_config(prequantized), tmp_path_factory.mktemp("runs") / "run", Notices())
+    return train_command.train(small_config(prequantized), tmp_path_factory.mktemp("runs") / "run", Notices())
 
 
 def with_manifest(run, folder, **changes):
@@ -45,7 +45,7 @@ def test_other_weights_are_refused(run, models, prequantized, tmp_path, command,
     other, copy = models(**TINY_FOR_VLLM | changes), shutil.copytree(run.path, tmp_path / "run")
     named = {"model.name": other}
     commands = {
-        "resume": lambda: engine.train(small_config(other, {"train.steps": 2}), copy, Notices(), resume=True),
+        "resume": lambda: train_command.train(small_config(other, {"train.steps": 2}), copy, Notices(), resume=True),
         "eval": lambda: evaluate(plan_evaluation(copy, overrides=named), Notices()),
         "export": lambda: export(
             plan_export(copy, "merged", tmp_path / "out", overrides=named, scores_again=False), Notices()
@@ -75,10 +75,10 @@ def test_a_released_run_under_unsloth_loads_its_copy_unless_told_otherwise(tmp_p
 
 
 def test_a_run_from_a_gpu_keeps_its_quantized_scales_on_a_cpu(models, tmp_path):
-    first = engine.train(small_config(models()), tmp_path / "first", Notices())
+    first = train_command.train(small_config(models()), tmp_path / "first", Notices())
     assert first.manifest["double_quant"] is False
     moved = with_manifest(first.path, tmp_path / "run", device="Tesla T4", double_quant=...)
-    training = engine._load(engine.make_plan(small_config(models())), moved.path, Notices(), moved)
+    training = train_command._load(train_command.make_plan(small_config(models())), moved.path, Notices(), moved)
     assert training.backend.base_weights.double_quant
 
 

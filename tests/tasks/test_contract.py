@@ -116,7 +116,7 @@ def test_the_motivation_states_every_outcome_and_the_prompt_needs_no_model(name_
 @pytest.mark.slow
 @pytest.mark.parametrize("name_and_settings", ["knights", "math", "gym", "qa"], indirect=True)
 def test_it_trains_on_the_135m_model(name_and_settings, tmp_path):
-    from merf_lite import engine
+    from merf_lite.engine.commands import train as train_command
     from merf_lite.engine.hub import load_architecture
     from merf_lite.engine.listener import Listener
     from merf_lite.errors import MerfError
@@ -129,7 +129,7 @@ def test_it_trains_on_the_135m_model(name_and_settings, tmp_path):
     name, settings = name_and_settings
     sizes = {"train.steps": 2, "train.prompts_per_step": 1, "train.group_size": 2, "train.max_new_tokens": 4}
     quick = {"model.precision": "16bit", "engine.gradient_checkpointing": False, "train.kl": 0, "eval.problems": 1}
-    run = engine.train(small_config(model, {"task.name": name, **settings, **sizes, **quick}), tmp_path, Listener())
+    run = train_command.train(small_config(model, {"task.name": name, **settings, **sizes, **quick}), tmp_path, Listener())
     assert run.summary()["state"] == "finished"
     assert [row["step"] for row in run.metrics()] == [1, 2]
     assert [len(run.rollouts(step)) for step in (1, 2)] == [2, 2]

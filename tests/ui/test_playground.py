@@ -45,12 +45,12 @@ def test_no_model_is_loaded_beside_a_run_on_the_gpu(finished_run, monkeypatch):
 
 @pytest.mark.slow
 def test_the_answers_are_those_that_the_run_s_own_evaluations_gave(models, tmp_path):
-    from merf_lite import engine
+    from merf_lite.engine.commands import train as train_command
     from merf_lite.engine.listener import Listener
     from tests.helpers import small_config
 
     overrides = {"train.steps": 3, "train.learning_rate": 0.05, "eval.motivations": "ground-truth"}
-    run = engine.train(small_config(models(), overrides), tmp_path / "run", Listener())
+    run = train_command.train(small_config(models(), overrides), tmp_path / "run", Listener())
     playground, problem = Playground(RunsFolder(tmp_path), {}), run.problems()[0].id
     try:
         for motivation in ("none", "ground-truth"):

@@ -18,7 +18,7 @@ from merf_lite.ui.views import after, explaining, memory, message, on, render, v
 from merf_lite.ui.workers import RefusingWorker
 
 MAX_ANSWER_CHARACTERS = 100_000
-_SERVE = "merf_lite.engine.playground:serve"
+_SERVE = "merf_lite.engine.commands.playground:serve"
 # In processor time, which a model spends on every core.
 _JUDGE_SECONDS, _MODEL_SECONDS = 120, 8 * 3600
 # No run's name starts with a slash.

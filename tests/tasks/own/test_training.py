@@ -35,13 +35,13 @@ def python_task(write):
 
 
 def test_a_moved_run_resumes_and_a_changed_judge_is_refused(python_task, models, tmp_path):
-    engine.train(small_config(models(), {"task.name": python_task}), tmp_path / "run", Notices())
+    train_command.train(small_config(models(), {"task.name": python_task}), tmp_path / "run", Notices())
     shutil.rmtree(python_task.parent)
     moved = (tmp_path / "run").rename(tmp_path / "moved")
 
     def resume(steps):
         config = load_config(moved / "config.yaml", overrides={"train.steps": steps})
-        return engine.train(config, moved, Notices(), resume=True)
+        return train_command.train(config, moved, Notices(), resume=True)
 
     assert [row["step"] for row in resume(2).metrics()] == [1, 2]
     (moved / "task" / "parity_of_mine.py").write_text("def is_even(text):\n    return True")
@@ -70,7 +70,7 @@ def test_a_judge_that_raises_in_a_step_ends_the_run(python_task, write, models, 
         f"    return 1 / 0 if is_sampled and problem.question not in {test_questions} else ODD",
     )
     with pytest.raises(MerfError, match=r"raised ZeroDivisionError.*on the problem own-\w+ \('Say \d\.'\)"):
-        engine.train(config, tmp_path / "run", Notices())
+        train_command.train(config, tmp_path / "run", Notices())
     run = Run(tmp_path / "run")
     assert (run.summary()["state"], run.metrics()) == ("failed", [])
 
@@ -84,7 +84,7 @@ def test_a_csv_trains_on_the_135m_model(write, tmp_path):
         load_architecture(config.model.name)
     except MerfError as error:
         pytest.skip(str(error))
-    run = engine.train(config, tmp_path / "run", Notices())
+    run = train_command.train(config, tmp_path / "run", Notices())
     assert (run.summary()["state"], len(run.metrics())) == ("finished", 2)
     assert run.evals()[-1]["problems"] == 2
     assert (run.path / "task/file/sums.csv").read_bytes() == path.read_bytes()

@@ -6,16 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from merf_lite.engine import checking, hub, trainer_settings
+from merf_lite.engine.train import preflight as checking
+from merf_lite.engine import hub
+from merf_lite.engine.train import settings as trainer_settings
 from merf_lite.engine.failures import Diverged, out_of_memory
 from merf_lite.engine.fallbacks import installed_versions
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.loading import build_trainer, load_backend
+from merf_lite.engine.backends.loading import build_trainer, load_backend
 from merf_lite.engine.logs import RunLog
-from merf_lite.engine.recorder import Recorder
-from merf_lite.engine.rollouts import Batch, RolloutMaker
-from merf_lite.engine.sampler_check import sampler_gap
+from merf_lite.engine.train.recorder import Recorder
+from merf_lite.engine.train.rollouts import Batch, RolloutMaker
+from merf_lite.engine.train.sampler_gap import sampler_gap
 from merf_lite.errors import MerfError
 from merf_lite.plan import Plan
 from merf_lite.runs.base_weights import TrainedOn

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn.functional import rms_norm
 from transformers import PreTrainedModel
 
-from merf_lite.engine.adapter_products import with_adapter
-from merf_lite.engine.products import dense_weight, for_few_rows, product, suits_onednn, weight_count
-from merf_lite.engine.shared.packing import Attend
+from merf_lite.engine.cpu.lora import with_adapter
+from merf_lite.engine.cpu.products import dense_weight, for_few_rows, product, suits_onednn, weight_count
+from merf_lite.engine.backends.shared.packing import Attend
 from merf_lite.preflight.machine import has_room_to_fold, host_memory_gb
 
 

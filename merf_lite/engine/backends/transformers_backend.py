@@ -12,16 +12,19 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedMod
 from trl import GRPOTrainer
 
 from merf_lite.config import Config, ModelSettings
-from merf_lite.engine import plain, shared
-from merf_lite.engine.adapter_products import fuse
-from merf_lite.engine.backend import Backend
+from merf_lite.engine.backends import plain
+from merf_lite.engine.backends import shared
+from merf_lite.engine.cpu.lora import fuse
+from merf_lite.engine.backends.base import Backend
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.hub import loading
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.products import speed_up_on_cpu
-from merf_lite.engine.sampling import Sample, Sampling, Tokens
-from merf_lite.engine.shared import decoding, packing, scoring
-from merf_lite.engine.trainer import GroupedSteps
+from merf_lite.engine.cpu.products import speed_up_on_cpu
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
+from merf_lite.engine.backends.shared import decoding
+from merf_lite.engine.backends.shared import packing
+from merf_lite.engine.backends.shared import scoring
+from merf_lite.engine.train.step import GroupedSteps
 from merf_lite.prompting import Prompter
 
 

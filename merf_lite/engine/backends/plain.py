@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
-from merf_lite.engine.sampling import Draws, Sample, Sampling, Tokens
+from merf_lite.engine.backends.sampling import Draws, Sample, Sampling, Tokens
 
 
 def sample(

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from merf_lite.engine.sampling import Draws, Sample, Sampling, Tokens
-from merf_lite.engine.shared.folded import FoldedLayers, can_fold
-from merf_lite.engine.shared.packing import Attend, Context, extended, run_layers, split_prompts
+from merf_lite.engine.backends.sampling import Draws, Sample, Sampling, Tokens
+from merf_lite.engine.cpu.folded import FoldedLayers, can_fold
+from merf_lite.engine.backends.shared.packing import Attend, Context, extended, run_layers, split_prompts
 
 Layers = Callable[[Tensor, Tensor, Attend], Tensor]
 

@@ -20,7 +20,7 @@ from merf_lite.runs.store import CONFIG, Run, holds_run
 from merf_lite.tasks import Problem, load_task
 
 if TYPE_CHECKING:
-    from merf_lite.engine.asking import AskedModel
+    from merf_lite.engine.commands.asking import AskedModel
 
 MAX_PROBLEMS = 200
 
@@ -79,7 +79,7 @@ class Setting:
 
     @cached_property
     def _model(self) -> AskedModel:
-        from merf_lite.engine.asking import AskedModel
+        from merf_lite.engine.commands.asking import AskedModel
 
         model = AskedModel(self._config, self._task, list(self._problems.values()), self._run)
         model.leave_when_unwanted()

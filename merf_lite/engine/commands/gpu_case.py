@@ -1,4 +1,4 @@
-"""One case of the GPU check. `python -m merf_lite.engine.gpu_case FOLDER` reads case.json and writes result.json."""
+"""One case of the GPU check. `python -m merf_lite.engine.commands.gpu_case FOLDER` reads case.json and writes result.json."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from merf_lite import engine
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.sampling import Sampling
+from merf_lite.engine.backends.sampling import Sampling
 from merf_lite.files import to_json, write_text
 from merf_lite.preset import load_config
 
 if TYPE_CHECKING:
-    from merf_lite.engine.training import Training
+    from merf_lite.engine.train.run import Training
 
 
 def run_case(overrides: dict[str, Any], expected: dict[str, Any], out: Path) -> dict[str, Any]:
     """`expected` holds entries of the manifest."""
-    training = engine.prepare(load_config("countdown-1.5b", overrides=overrides), out, Listener())
+    training = train_command.prepare(load_config("countdown-1.5b", overrides=overrides), out, Listener())
     run = training.run()
     metrics, manifest = run.metrics(), run.manifest
 

@@ -8,12 +8,12 @@ from datasets import Dataset
 from transformers import PrinterCallback, Trainer
 
 from merf_lite.config import Config
-from merf_lite.engine import trainer_settings
-from merf_lite.engine.backend import Backend
+from merf_lite.engine.train import settings as trainer_settings
+from merf_lite.engine.backends.base import Backend
 from merf_lite.engine.hardware import Hardware
-from merf_lite.engine.heap import keep_freed_memory
+from merf_lite.engine.cpu.heap import keep_freed_memory
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.rollouts import Batch
+from merf_lite.engine.train.rollouts import Batch
 from merf_lite.errors import MerfError
 from merf_lite.plan import Plan
 from merf_lite.preflight.fitting import changed
@@ -40,11 +40,11 @@ def load_backend(
     config = changed(config, {"model.name": name})
     if hardware.backend == "unsloth":
         with hardware.starting():
-            from merf_lite.engine.unsloth_backend import UnslothBackend
+            from merf_lite.engine.backends.unsloth_backend import UnslothBackend
 
             backend = UnslothBackend(config, hardware, prompter, max_length, may_take_copy=not trained_on)
     else:
-        from merf_lite.engine.transformers_backend import TransformersBackend
+        from merf_lite.engine.backends.transformers_backend import TransformersBackend
 
         double_quant = trained_on.base.double_quant if trained_on else None
         backend = TransformersBackend(config, hardware, prompter, max_length, listener, double_quant)

@@ -33,7 +33,7 @@ class AskedModel:
         hardware = set_up(config.engine, Listener())
 
         from merf_lite.engine import hub
-        from merf_lite.engine.loading import load_backend
+        from merf_lite.engine.backends.loading import load_backend
 
         self._config, self._task = config, task
         self.prompter = hub.load_prompter(config, hub.load_architecture(config.model.name))
@@ -51,8 +51,8 @@ class AskedModel:
 
     def answer(self, problem: Problem, told: str, temperature: float, adapters: Sequence[Path | None]) -> list[Rollout]:
         """An answer with each adapter, or with None from the base model, all from the same random numbers."""
-        from merf_lite.engine.rollouts import roll_out
-        from merf_lite.engine.sampling import Sampling
+        from merf_lite.engine.train.rollouts import roll_out
+        from merf_lite.engine.backends.sampling import Sampling
 
         sampling = Sampling(1, temperature, self._config.train.max_new_tokens, secrets.randbits(32), self.prompter)
         rollouts, self._idle_since = [], None

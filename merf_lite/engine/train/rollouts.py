@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from merf_lite.engine.backend import Backend
-from merf_lite.engine.sampling import Sample, Sampling, Tokens
+from merf_lite.engine.backends.base import Backend
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.plan import Plan
 from merf_lite.prompting import Prompt, Prompter
 from merf_lite.runs.judging import judge_rollout

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from merf_lite.engine.products import suits_onednn
-from merf_lite.engine.sampling import Tokens
-from merf_lite.engine.shared import cpu_attention
+from merf_lite.engine.cpu.products import suits_onednn
+from merf_lite.engine.backends.sampling import Tokens
+from merf_lite.engine.cpu import attention as cpu_attention
 from merf_lite.preflight.workload import CPU_BLOCK, GPU_BLOCK
 
 ATTENTION = "shared_prefix"

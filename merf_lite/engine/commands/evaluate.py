@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from merf_lite.engine.failures import Diverged, out_of_memory
 from merf_lite.engine.hardware import Hardware, set_up
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.queue import own_gpu
-from merf_lite.engine.sampling import Sampling
+from merf_lite.engine.hardware import own_gpu
+from merf_lite.engine.backends.sampling import Sampling
 from merf_lite.errors import MerfError, first_line
 from merf_lite.motivation import write_motivation
 from merf_lite.preflight.findings import refuse_errors
@@ -25,7 +25,7 @@ from merf_lite.stats import stable_hash
 from merf_lite.tasks import Problem
 
 if TYPE_CHECKING:
-    from merf_lite.engine.backend import Backend
+    from merf_lite.engine.backends.base import Backend
 
 FORMAT_VERSION = 1
 _WEIGHTS_FILE = "adapter_model.safetensors"
@@ -71,8 +71,8 @@ def _evaluate(
     plan: EvaluationPlan, adapter: Path | None, hardware: Hardware, listener: Listener, progress: Progress
 ) -> Evaluation:
     from merf_lite.engine import hub
-    from merf_lite.engine.loading import load_backend
-    from merf_lite.engine.rollouts import roll_out
+    from merf_lite.engine.backends.loading import load_backend
+    from merf_lite.engine.train.rollouts import roll_out
 
     config, step = plan.config, plan.weights.step
     architecture = hub.load_architecture(config.model.name)

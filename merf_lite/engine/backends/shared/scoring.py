@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from merf_lite.engine.products import product
-from merf_lite.engine.sampling import Tokens
-from merf_lite.engine.shared.packing import Context, Piece, extended, hidden_states, split_prompts
+from merf_lite.engine.cpu.products import product
+from merf_lite.engine.backends.sampling import Tokens
+from merf_lite.engine.backends.shared.packing import Context, Piece, extended, hidden_states, split_prompts
 from merf_lite.preflight.workload import LOGIT_ROWS
 
 # Keeps small probabilities above the least that float16 holds.

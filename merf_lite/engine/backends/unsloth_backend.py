@@ -16,12 +16,13 @@ from transformers import PreTrainedTokenizerBase, Trainer
 from unsloth import FastLanguageModel
 
 from merf_lite.config import Config
-from merf_lite.engine import plain, vllm_sampling
-from merf_lite.engine.backend import Backend
+from merf_lite.engine.backends import plain
+from merf_lite.engine.backends import vllm_sampling
+from merf_lite.engine.backends.base import Backend
 from merf_lite.engine.hardware import Hardware, scratch_folder
 from merf_lite.engine.hub import load_architecture
-from merf_lite.engine.sampling import Sample, Sampling, Tokens
-from merf_lite.engine.trainer import GroupedSteps
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
+from merf_lite.engine.train.step import GroupedSteps
 from merf_lite.errors import MerfError
 from merf_lite.preflight.memory import vllm_sequences
 from merf_lite.preflight.workload import PromptLengths, Shape, Workload

@@ -14,9 +14,9 @@ from transformers import TrainerCallback
 
 from merf_lite.engine.hardware import Hardware, scratch_folder
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.rollouts import Batch
-from merf_lite.engine.sampling import Sample, Sampling, Tokens
-from merf_lite.engine.training import Training
+from merf_lite.engine.train.rollouts import Batch
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
+from merf_lite.engine.train.run import Training
 from merf_lite.plan import Plan
 from merf_lite.preflight.fitting import changed
 from merf_lite.preflight.measurements import Measurements, measure

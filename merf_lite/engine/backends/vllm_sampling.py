@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from merf_lite.engine.sampling import Sample, Sampling, Tokens
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.errors import MerfError
 from merf_lite.stats import stable_hash
 

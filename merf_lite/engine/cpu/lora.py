@@ -8,7 +8,7 @@ import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
-from merf_lite.engine.products import dense_weight, product, suits_onednn
+from merf_lite.engine.cpu.products import dense_weight, product, suits_onednn
 
 
 def fuse(model: nn.Module) -> None:

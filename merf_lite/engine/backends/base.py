@@ -9,8 +9,8 @@ import torch
 from peft import PeftModel, load_peft_weights, set_peft_model_state_dict
 from transformers import PreTrainedTokenizerBase, Trainer
 
-from merf_lite.engine import plain
-from merf_lite.engine.sampling import Sample, Sampling, Tokens
+from merf_lite.engine.backends import plain
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.runs.base_weights import BaseWeights, sample_of
 
 

@@ -12,12 +12,12 @@ from safetensors import SafetensorError, safe_open
 from transformers import GenerationConfig
 
 from merf_lite.engine import hub
-from merf_lite.engine.evaluation import Progress, evaluate
+from merf_lite.engine.commands.evaluate import Progress, evaluate
 from merf_lite.engine.failures import out_of_memory
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.logs import RunLog
-from merf_lite.engine.merging import merge
-from merf_lite.engine.queue import wanted_gpu
+from merf_lite.engine.commands.merging import merge
+from merf_lite.engine.hardware import wanted_gpu
 from merf_lite.errors import MerfError, first_line
 from merf_lite.exports import llama_cpp
 from merf_lite.exports.card import generation_settings, model_card

@@ -26,7 +26,7 @@ def check(config: Config, listener: Listener, *, weights: bool = True) -> Report
         listener.notice(notice)
 
     from merf_lite.engine.hardware import detect, set_up
-    from merf_lite.engine.queue import own_gpu
+    from merf_lite.engine.hardware import own_gpu
 
     if not weights:
         return _without_weights(plan, detect(config.engine, listener))[0]
@@ -43,9 +43,11 @@ def check(config: Config, listener: Listener, *, weights: bool = True) -> Report
 
 
 def _without_weights(plan: Plan, hardware: Hardware) -> tuple[Report, Workload | None]:
-    from merf_lite.engine import checking, hub, trainer_settings
+    from merf_lite.engine.train import preflight as checking
+    from merf_lite.engine import hub
+    from merf_lite.engine.train import settings as trainer_settings
     from merf_lite.engine.logs import RunLog
-    from merf_lite.engine.rollouts import RolloutMaker
+    from merf_lite.engine.train.rollouts import RolloutMaker
 
     with RunLog().capturing():
         trainer_settings.trackers(plan.config.train)
@@ -62,7 +64,7 @@ def _with_weights(
     plan: Plan, hardware: Hardware, workload: Workload | None, report: Report, listener: Listener
 ) -> Report:
     from merf_lite.engine.failures import out_of_memory
-    from merf_lite.engine.trial import Trial
+    from merf_lite.engine.commands.trial import Trial
 
     config = plan.config
     try:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from merf_lite.engine.products import product
+from merf_lite.engine.cpu.products import product
 
 # Unlike the public function, these give and take each query's log-sum-exp.
 _KERNEL = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu

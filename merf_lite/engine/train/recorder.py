@@ -21,7 +21,7 @@ from merf_lite.runs.writer import RunWriter
 from merf_lite.tasks import Problem
 
 if TYPE_CHECKING:
-    from merf_lite.engine.training import Training
+    from merf_lite.engine.train.run import Training
 
 log = logging.getLogger(__name__)
 

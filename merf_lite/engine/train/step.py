@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from merf_lite.config import TrainSettings
-from merf_lite.engine.importance import importance_weights
-from merf_lite.engine.rollouts import Batch
+from merf_lite.engine.train.sampler_gap import importance_weights
+from merf_lite.engine.train.rollouts import Batch
 from merf_lite.runs.records import summarize_step
 
 if TYPE_CHECKING:

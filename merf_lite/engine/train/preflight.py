@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from transformers import PreTrainedConfig
 
-from merf_lite.engine import shared
+from merf_lite.engine.backends import shared
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.sampling import Tokens
+from merf_lite.engine.backends.sampling import Tokens
 from merf_lite.plan import Plan
 from merf_lite.preflight.findings import refuse_errors
 from merf_lite.preflight.report import Report, check_plan

@@ -99,7 +99,7 @@ def _in_own_process(
 ) -> dict[str, Any]:
     folder.mkdir()
     (folder / "case.json").write_text(json.dumps({"overrides": overrides, "expected": expected}), encoding="utf-8")
-    command = [sys.executable, "-m", "merf_lite.engine.gpu_case", str(folder)]
+    command = [sys.executable, "-m", "merf_lite.engine.commands.gpu_case", str(folder)]
     variables = {**os.environ, "HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1", **environment}
     with (folder / "output.log").open("w+", encoding="utf-8", errors="replace") as log:
         try:

@@ -21,7 +21,7 @@ from merf_lite.runs.store import Run, holds_run
 from merf_lite.runs.writer import RunWriter
 
 if TYPE_CHECKING:
-    from merf_lite.engine.training import Training
+    from merf_lite.engine.train.run import Training
 
 
 def prepare(config: Config, out: Path, listener: Listener) -> Training:
@@ -46,7 +46,7 @@ def train(config: Config, out: Path, listener: Listener, *, resume: bool = False
             listener.notice(f"{out} has finished already. To train on, raise train.steps above {config.train.steps}.")
             return earlier
 
-        from merf_lite.engine.queue import own_gpu
+        from merf_lite.engine.hardware import own_gpu
 
         # Loading the problems and torch takes long enough for another host to have begun.
         if read_status(out) != status:
@@ -68,6 +68,6 @@ def _load(plan: Plan, out: Path, listener: Listener, earlier: Run | None = None)
     trained_on = TrainedOn.of(earlier, plan.config.model)
     hardware = set_up(plan.config.engine, listener, trained_on)
 
-    from merf_lite.engine.training import Training
+    from merf_lite.engine.train.run import Training
 
     return Training(plan, hardware, out, listener, trained_on)
