@@ -8,7 +8,6 @@ On a CPU, Unsloth and vLLM run as in the tests, with the CPU posing as a card. `
 
 import argparse
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -35,8 +34,6 @@ def main() -> int:
     parser.add_argument("--only", action="append", metavar="CASE", help="run one case, such as unsloth:float16")
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_args()
-    # The cases' processes must find a checkout that is not installed.
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 
     gpu = find_gpu()
     if not gpu and not options.tiny:

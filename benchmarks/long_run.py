@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import psutil
 
-from merf_lite.engine.commands import train as train_command
 from merf_lite.engine import random_model
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.listener import Listener
 from merf_lite.preset import load_config
 

@@ -73,8 +73,8 @@ def presets() -> Iterator[tuple[str, Fit]]:
 
 
 def measured(model: str, size: str) -> tuple[float, float]:
-    from merf_lite.engine.commands import check as dry_run
     from merf_lite.engine import hardware
+    from merf_lite.engine.commands import check as dry_run
     from merf_lite.engine.listener import Listener
 
     settings = {"model.name": f"HuggingFaceTB/SmolLM2-{model}-Instruct", **_EVERY_SIZE, **SIZES[size]}

@@ -12,11 +12,11 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
 from merf_lite.engine import hub
+from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.engine.commands.evaluate import evaluate
+from merf_lite.engine.commands.merging import merge
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.commands.merging import merge
-from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.runs.evaluation_plan import UNTRAINED, plan_evaluation
 
 KL_PROBLEMS = 16

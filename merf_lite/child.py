@@ -1,4 +1,4 @@
-"""Runs a command in a process of its own, for the Python API.
+"""Starts `merf-lite` commands in processes of their own, for the Python API, studies, the app and the supervisor.
 
 So a notebook can train many times, gets all GPU memory back after each, and may have imported transformers before
 Unsloth.
@@ -9,13 +9,58 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from merf_lite.errors import MerfError
 from merf_lite.runs.stopping import STOPPED_STATUS
 
 ERROR_PREFIX = "Error: "
 USER_ERROR_STATUS = 2
+COMMAND = ("-m", "merf_lite")
+
+_CHECKOUT = Path(__file__).parents[1]
+_TAIL_BYTES = 16 * 1024
+
+
+def start(
+    arguments: Sequence[str],
+    environment: Mapping[str, str] | None = None,
+    program: Sequence[str] = COMMAND,
+    **options: Any,
+) -> subprocess.Popen[Any]:
+    """`program` is what Python is given before the arguments, and `options` are `Popen`'s."""
+    # The app's login is for the app alone.
+    variables = {name: value for name, value in os.environ.items() if name != "MERF_LITE_LOGIN"}
+    variables |= {"PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1", **(environment or {})}
+    if (_CHECKOUT / "app.py").is_file():
+        # `python app.py` needs no install, and neither may its children.
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_CHECKOUT), variables.get("PYTHONPATH")]))
+    return subprocess.Popen([sys.executable, *program, *arguments], env=variables, **options)
+
+
+def error_in(output: Sequence[str]) -> str | None:
+    """The message with which a command refused to go on."""
+    messages = (line.removeprefix(ERROR_PREFIX).strip() for line in reversed(output) if line.startswith(ERROR_PREFIX))
+    return next(messages, None)
+
+
+def tail(path: Path) -> dict[int, str]:
+    """The last lines of a log, by where each starts in the file."""
+    try:
+        with path.open("rb") as file:
+            offset = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            offset += len(file.readline()) if offset else 0
+            chunks = file.readlines(_TAIL_BYTES)
+    except OSError:
+        return {}
+    lines = {}
+    for chunk in chunks:
+        # A progress bar draws itself again after each carriage return.
+        lines[offset] = chunk.decode(errors="replace").rstrip().rpartition("\r")[2]
+        offset += len(chunk)
+    return lines
 
 
 def run_command(arguments: Sequence[str], quiet: bool) -> str:
@@ -24,13 +69,12 @@ def run_command(arguments: Sequence[str], quiet: bool) -> str:
     lines: deque[str] = deque(maxlen=200)
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8") as result,
-        subprocess.Popen(
-            [sys.executable, "-m", "merf_lite", *arguments],
+        start(
+            arguments,
             stdout=result if as_json else subprocess.PIPE,
             stderr=subprocess.PIPE if as_json else subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            env={**os.environ, "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"},
         ) as process,
     ):
 
@@ -49,9 +93,8 @@ def run_command(arguments: Sequence[str], quiet: bool) -> str:
         process.wait()
         result.seek(0)
         printed = result.read()
-    messages = [line.removeprefix(ERROR_PREFIX).strip() for line in lines if line.startswith(ERROR_PREFIX)]
-    if process.returncode == USER_ERROR_STATUS and messages:
-        raise MerfError(messages[-1])
+    if process.returncode == USER_ERROR_STATUS and (message := error_in(lines)):
+        raise MerfError(message)
     if process.returncode not in (0, STOPPED_STATUS):
         raise RuntimeError(
             f"merf-lite {arguments[0]} ended with status {process.returncode}:\n{''.join(lines)[-4000:]}"

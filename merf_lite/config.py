@@ -1,15 +1,21 @@
 """Every setting of a run. docs/configuration.md is generated from the descriptions."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
+from merf_lite.motivation import BUILT_IN, GROUND_TRUTH, NONE
 from merf_lite.prompting import PromptSettings
 from merf_lite.settings import CommaSeparated, Seed, Settings
 from merf_lite.tasks import DEFAULT_TASK, TaskSettings, settings_model, task_kind
 
 MAX_ROLLOUTS_PER_STEP = 65_536
 MAX_PROMPTS_PER_RUN = 10_000_000
+
+if TYPE_CHECKING:
+    _EvalMotivation = str
+else:
+    _EvalMotivation = Literal[tuple(name for name in BUILT_IN if name != NONE)]
 
 
 class ModelSettings(Settings):
@@ -73,6 +79,11 @@ class TrainSettings(Settings):
     def rollouts_per_step(self) -> int:
         return self.prompts_per_step * self.group_size
 
+    @property
+    def mixes_motivations(self) -> bool:
+        """Whether some prompts go without the motivation. A step with both kinds has a short common prefix."""
+        return self.motivation_share < 1 or self.motivation_fade_steps > 0
+
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
         if self.rollouts_per_step > MAX_ROLLOUTS_PER_STEP:
@@ -97,8 +108,8 @@ class EvalSettings(Settings):
         le=100_000,
         description="Training problems set aside to pick the best checkpoint: at most a tenth of them.",
     )
-    motivations: Annotated[tuple[Literal["ground-truth", "suboptimal", "adverse", "placebo"], ...], CommaSeparated] = (
-        Field((), description="The test problems are evaluated without a motivation, and also with each of these.")
+    motivations: Annotated[tuple[_EvalMotivation, ...], CommaSeparated] = Field(
+        (), description="The test problems are evaluated without a motivation, and also with each of these."
     )
 
     @model_validator(mode="after")
@@ -134,9 +145,9 @@ class EngineSettings(Settings):
 class Config(Settings):
     model: ModelSettings
     motivation: str = Field(
-        "ground-truth",
+        GROUND_TRUTH,
         min_length=1,
-        description="`none`, `ground-truth`, `suboptimal`, `adverse`, `placebo`, or a template file.",
+        description=f"{', '.join(f'`{name}`' for name in BUILT_IN)}, or a template file.",
     )
     task: SerializeAsAny[TaskSettings] = Field(default_factory=dict, validate_default=True)
     prompt: PromptSettings = PromptSettings()

@@ -15,8 +15,7 @@ from merf_lite.files import read_text
 from merf_lite.placebo import CountTokens, estimate_tokens, write_placebo
 from merf_lite.rubric import Criterion, Rubric
 
-NONE = "none"
-PLACEBO = "placebo"
+NONE, GROUND_TRUTH, SUBOPTIMAL, ADVERSE, PLACEBO = "none", "ground-truth", "suboptimal", "adverse", "placebo"
 MAX_CHARACTERS = 100_000
 
 
@@ -41,9 +40,9 @@ def _negated(criterion: Criterion) -> Criterion:
 # What each built-in motivation tells the model.
 BUILT_IN: dict[str, Callable[[Rubric], tuple[Criterion, ...]]] = {
     NONE: lambda rubric: (),
-    "ground-truth": lambda rubric: rubric.criteria,
-    "suboptimal": lambda rubric: (rubric.correctness,),
-    "adverse": lambda rubric: tuple(map(_negated, rubric.criteria)),
+    GROUND_TRUTH: lambda rubric: rubric.criteria,
+    SUBOPTIMAL: lambda rubric: (rubric.correctness,),
+    ADVERSE: lambda rubric: tuple(map(_negated, rubric.criteria)),
     PLACEBO: lambda rubric: (),
 }
 

@@ -6,7 +6,6 @@ good, and either can crash Python. So the command runs in a child, and the two s
 
 import os
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
@@ -19,6 +18,7 @@ from typing import NoReturn
 import psutil
 from pydantic import BaseModel
 
+from merf_lite.child import start
 from merf_lite.errors import MerfError, first_line
 from merf_lite.files import write_text
 from merf_lite.preflight.machine import Accelerator
@@ -150,9 +150,10 @@ def _update(**changes: object) -> None:
 
 def _run(arguments: Sequence[str], attempt_file: Path) -> tuple[int, bool]:
     """The child's exit status, and whether it was asked to stop."""
-    command = [sys.executable, "-m", "merf_lite", *arguments]
     # Open descriptors stay open, for a preset or a table that the shell passes as one.
-    child = subprocess.Popen(command, env={**os.environ, _ATTEMPT_FILE: str(attempt_file)}, close_fds=False)
+    child = start(
+        arguments, {_ATTEMPT_FILE: str(attempt_file), "PYTHONIOENCODING": sys.stdout.encoding}, close_fds=False
+    )
     was_stopped = False
 
     def pass_on(number: int, _: object) -> None:

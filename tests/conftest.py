@@ -59,4 +59,6 @@ def finished_run(models, tmp_path_factory):
         "eval.samples": 2,
         "eval.temperature": 1,
     }
-    return train_command.train(small_config(models(), overrides), tmp_path_factory.mktemp("runs") / "finished", Listener())
+    return train_command.train(
+        small_config(models(), overrides), tmp_path_factory.mktemp("runs") / "finished", Listener()
+    )

@@ -13,8 +13,8 @@ import torch
 
 from benchmarks.speed.work import ALPHA, GROUP, KL, LEARNING_RATE, PROMPT_SLACK, RANK, Work, rewards
 from merf_lite.config import Config
-from merf_lite.engine.hardware import Hardware, scratch_folder, set_up
 from merf_lite.engine.cpu.heap import keep_freed_memory
+from merf_lite.engine.hardware import Hardware, scratch_folder, set_up
 from merf_lite.engine.listener import Listener
 from merf_lite.preset import resolve
 
@@ -71,9 +71,10 @@ def serve(contender: Contender, model: str, steps: int, pipe: Connection) -> Non
 
 def _ours(contender: Contender, config: Config, hardware: Hardware) -> Any:
     from merf_lite.engine import hub
-    from merf_lite.engine.backends.loading import build_trainer, load_backend
-    from merf_lite.engine.train.rollouts import Batch
+    from merf_lite.engine.backends.loading import load_backend
     from merf_lite.engine.backends.sampling import Sampling
+    from merf_lite.engine.train.rollouts import Batch
+    from merf_lite.engine.train.step import build_trainer
     from merf_lite.plan import make_plan
     from merf_lite.runs.judging import judge_rollout
 

@@ -12,7 +12,7 @@ from merf_lite.charts.bars import by_slice, train_against_eval
 from merf_lite.charts.groups import Runs, read_groups
 from merf_lite.charts.lines import held_out, motivations, pass_at_k, training
 from merf_lite.charts.slices import slice_table
-from merf_lite.motivation import NONE
+from merf_lite.motivation import ADVERSE, NONE, SUBOPTIMAL
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -37,7 +37,7 @@ def figures(runs: Runs) -> dict[str, Figure]:
         drawn.append(pass_at_k(groups))
     if told := [motivation for motivation in groups.evaluated_with if motivation != NONE]:
         drawn += [train_against_eval(groups), *(held_out(groups, motivation=motivation) for motivation in told)]
-    if any(group.motivation in ("suboptimal", "adverse") for group in groups.members):
+    if any(group.motivation in (SUBOPTIMAL, ADVERSE) for group in groups.members):
         drawn.append(motivations(groups))
     if len(groups.slices) > 1:
         drawn.append(by_slice(groups))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from merf_lite.charts.groups import Group, Runs, read_groups, values_by_step
 from merf_lite.charts.style import colour, dash, new_figure, plain
-from merf_lite.motivation import NONE
+from merf_lite.motivation import ADVERSE, GROUND_TRUTH, NONE, SUBOPTIMAL
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -19,7 +19,7 @@ _TRAINING_LABELS = {
     "length": ("Response length", "tokens"),
     "entropy": ("Entropy", "nats a token"),
 }
-_ABLATION = (NONE, "ground-truth", "suboptimal", "adverse")
+_ABLATION = (NONE, GROUND_TRUTH, SUBOPTIMAL, ADVERSE)
 _MOST_MARKERS = 30
 # Over a shorter span plotly puts ticks between the steps.
 _FEW_STEPS = 10

@@ -32,7 +32,7 @@ def check(
     """Check a run's prompts, rewards and memory, then try a few steps. Writes no run."""
     config = load_config(preset, motivation, changes_from(overrides, task, file))
 
-    from merf_lite.engine.commands import check as dry_run
+    from merf_lite.engine.commands.check import check as check_run
     from merf_lite.engine.listener import Listener
 
     class Progress(Listener):
@@ -40,7 +40,7 @@ def check(
             say(message, style="dim")
 
     with printing_to_stderr() if as_json else nullcontext():
-        report = dry_run.check(config, Progress(), weights=not no_weights)
+        report = check_run(config, Progress(), weights=not no_weights)
     if as_json:
         print_json(report.as_json())
     else:

@@ -9,6 +9,7 @@ import typer
 from merf_lite.cli.options import AsJson, Overrides
 from merf_lite.cli.streams import printing_to_stderr
 from merf_lite.cli.terminal import print_json, say
+from merf_lite.motivation import BUILT_IN
 from merf_lite.preset import parse_overrides
 
 
@@ -22,9 +23,7 @@ def eval(
     ] = None,
     motivation: Annotated[
         str | None,
-        typer.Option(
-            metavar="M", help="none (the default), ground-truth, suboptimal, adverse, placebo, or a template."
-        ),
+        typer.Option(metavar="M", help=f"{', '.join(BUILT_IN)}, or a template. Default: none."),
     ] = None,
     overrides: Overrides = None,
     out: Annotated[

@@ -79,10 +79,10 @@ def _export_weights(run: str, format: str, out: Path, options: dict[str, Any]) -
         say(f"{plan.run.path} has not finished. This is its checkpoint of step {plan.evaluation.weights.step}.")
 
     from merf_lite.cli.evaluation_view import EvaluationProgress
-    from merf_lite.engine.commands import export as exporting
+    from merf_lite.engine.commands.export import export as export_weights
 
     with EvaluationProgress(plan.evaluation) as display:
-        return exporting.export(plan, display, display.advanced)
+        return export_weights(plan, display, display.advanced)
 
 
 def _show(result: dict[str, Any]) -> None:

@@ -4,13 +4,12 @@ from typing import Annotated, Any
 
 import typer
 
+from merf_lite.motivation import BUILT_IN
 from merf_lite.preset import parse_overrides
 
 Motivation = Annotated[
     str | None,
-    typer.Option(
-        metavar="M", help="none, ground-truth, suboptimal, adverse, placebo, or a template file. Overrides the preset."
-    ),
+    typer.Option(metavar="M", help=f"{', '.join(BUILT_IN)}, or a template file. Overrides the preset."),
 ]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in train.steps=50.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from merf_lite.cli.terminal import say
 from merf_lite.errors import first_line
-from merf_lite.exports.markdown import block
+from merf_lite.markdown import block
 from merf_lite.preflight.doctor import Diagnosis
 from merf_lite.preflight.findings import Finding
 
@@ -18,9 +18,8 @@ def run(diagnosis: Diagnosis, tiny: bool) -> tuple[Diagnosis, list[dict[str, Any
     say()
     try:
         from merf_lite.engine.commands.gpu_check import cases_for, describe, run_cases
-        from merf_lite.engine.hardware import find_gpu
+        from merf_lite.engine.hardware import find_gpu, own_gpu
         from merf_lite.engine.listener import Listener
-        from merf_lite.engine.hardware import own_gpu
 
         class Progress(Listener):
             def notice(self, message: str) -> None:

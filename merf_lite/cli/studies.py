@@ -11,6 +11,7 @@ import typer
 from merf_lite.cli.options import AsJson, Overrides
 from merf_lite.cli.terminal import print_json, say, table
 from merf_lite.errors import MerfError
+from merf_lite.motivation import BUILT_IN
 from merf_lite.preset import parse_overrides
 from merf_lite.runs.stopping import STOPPED_STATUS
 from merf_lite.studies import running, wording
@@ -31,7 +32,7 @@ def study(
         str | None,
         typer.Option(
             metavar="A,B",
-            help="Of none, ground-truth, suboptimal, adverse, placebo, fading, template files and a study file's arms. "
+            help=f"Of {', '.join(BUILT_IN)}, fading, template files and a study file's arms. "
             "Default: none,ground-truth.",
         ),
     ] = None,

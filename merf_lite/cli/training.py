@@ -53,8 +53,8 @@ def stop(run: RunFolder) -> None:
 
 
 def _train(config: Config, folder: Path, resume: bool) -> None:
-    from merf_lite.engine.commands import train as train_command
     from merf_lite.cli.progress import ProgressDisplay
+    from merf_lite.engine.commands import train as train_command
 
     folder, resume = supervisor.same_run(folder, resume)
     try:

@@ -6,7 +6,7 @@ import platform
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -34,6 +34,7 @@ from merf_lite.preflight.machine import (
     xformers_lacks_kernels,
 )
 from merf_lite.runs.base_weights import TrainedOn
+from merf_lite.runs.locks import first_visible_gpu, gpu_turn
 
 _ASK_FOR_GPU = "import torch; print(torch.cuda.get_device_capability()[0], torch.cuda.get_device_name())"
 
@@ -121,6 +122,22 @@ def choose(
     if route.shortfall:
         listener.notice(route.shortfall)
     return Hardware(route.backend, gpu, getattr(torch, route.dtype), route.vllm, may_swap=settings.backend == "auto")
+
+
+def wanted_gpu() -> str | None:
+    os.environ.update(training_environment())
+    # Counting asks the driver's management library, and leaves CUDA unstarted.
+    return first_visible_gpu() if torch.cuda.device_count() else None
+
+
+def own_gpu(listener: Listener, on_wait: Callable[[], None] = lambda: None) -> AbstractContextManager[None]:
+    """Waits for the GPU. This comes before anything starts CUDA, which would take memory from the run ahead."""
+
+    def wait() -> None:
+        on_wait()
+        listener.notice("Queued: another run has the GPU. This one starts when that one ends.")
+
+    return gpu_turn(wanted_gpu(), wait)
 
 
 @cache

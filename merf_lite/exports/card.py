@@ -6,8 +6,8 @@ import yaml
 
 from merf_lite.exports.folder import DESCRIPTION
 from merf_lite.exports.llama_cpp import GGUF
-from merf_lite.exports.markdown import block, inline, table
 from merf_lite.exports.scores import score_rows
+from merf_lite.markdown import block, inline, table
 from merf_lite.settings.sources import is_hub_id
 
 Description = dict[str, Any]

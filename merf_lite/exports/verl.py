@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from merf_lite.config import Config
 from merf_lite.exports.folder import CARD, DESCRIPTION, FORMAT_VERSION, staging
-from merf_lite.exports.markdown import block, inline
 from merf_lite.files import to_json
+from merf_lite.markdown import block, inline
 from merf_lite.motivation import write_motivation
 from merf_lite.prompting import conversation
 from merf_lite.runs.checkpoints import LATEST_KEPT

@@ -1,17 +1,15 @@
 """Opens the app from a notebook, always behind a login."""
 
 import atexit
-import os
 import re
 import secrets
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from merf_lite.child import ERROR_PREFIX
+from merf_lite.child import ERROR_PREFIX, start
 from merf_lite.errors import MerfError
 from merf_lite.notebook.host import Host
 
@@ -55,13 +53,13 @@ def open_app(host: Host) -> App:
         earlier.close()
     user, password, is_remote = "merf", secrets.token_urlsafe(15), host.name != "local"
     # The login stays off the command line, which other users of a machine can read.
-    environment = {**os.environ, "MERF_LITE_LOGIN": f"{user}:{password}", "PYTHONUNBUFFERED": "1"}
-    command = [sys.executable, "-c", _WHILE_THE_KERNEL_LIVES, "app", f"--runs={host.runs}", *["--share"] * is_remote]
+    environment = {"MERF_LITE_LOGIN": f"{user}:{password}"}
+    program, arguments = ["-c", _WHILE_THE_KERNEL_LIVES], ["app", f"--runs={host.runs}", *["--share"] * is_remote]
     with tempfile.TemporaryDirectory(prefix="merf-lite-", ignore_cleanup_errors=True) as scratch:
         log = Path(scratch, "app.log")
         with log.open("wb") as file:
             # In a session of its own, so that interrupting a cell leaves it open.
-            process = subprocess.Popen(command, env=environment, stdout=file, stderr=file, start_new_session=True)
+            process = start(arguments, environment, program, stdout=file, stderr=file, start_new_session=True)
         atexit.register(process.terminate)
         try:
             app = App(_address(process, log), user, password, process)

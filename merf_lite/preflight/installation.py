@@ -20,7 +20,7 @@ from merf_lite.preflight.versions import BUILT_FOR_TORCH, TESTED
 
 # Each needs only those before it, so the first to fail is the one to blame.
 _TRAINING_PACKAGES = ("torch", "bitsandbytes", "accelerate", "datasets", "transformers", "peft", "trl")
-_PROBE = Path(__file__).parent.parent / "engine" / "probe.py"
+_PROBE = Path(__file__).parent.parent / "engine" / "commands" / "probe.py"
 # Unsloth's first import compiles for minutes on a slow disk.
 _IMPORT_SECONDS = 600
 _DRIVER_SECONDS = 30

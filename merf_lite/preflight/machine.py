@@ -1,6 +1,7 @@
 """The device that would train, and which backend, generation path and number format it gets, with the reason."""
 
 import os
+import platform
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -167,9 +168,16 @@ def keeps_unpacked(unpacked_bytes: float, ram_gb: float) -> bool:
     return unpacked_bytes <= ram_gb * GB / 3
 
 
-def has_room_to_fold(unpacked_bytes: float, ram_gb: float) -> bool:
-    """Whether sampling on a CPU may hold one more copy of the weights, with the adapter folded in."""
-    return unpacked_bytes <= ram_gb * GB / 4
+def holds_folded_copy(linear_weights: int, dtype: str, ram_gb: float) -> bool:
+    """Whether shared-prefix sampling on a CPU holds one more copy of these weights, with the adapter added in.
+
+    Not in 16 bits, where the sum would round a small update away.
+    """
+    return is_x86() and dtype == "float32" and 4 * linear_weights <= ram_gb * GB / 4
+
+
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def _unless_set(variables: dict[str, str]) -> dict[str, str]:

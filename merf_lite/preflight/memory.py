@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 from merf_lite.config import Config
-from merf_lite.preflight.machine import GB, Machine, has_room_to_fold, keeps_unpacked
+from merf_lite.preflight.machine import GB, Machine, holds_folded_copy, keeps_unpacked
 from merf_lite.preflight.workload import GPU_BLOCK, LOGIT_ROWS, Workload, micro_batch_size, sampling_batches
 
 _FLOAT32 = 4
@@ -85,7 +85,6 @@ class _Run:
         self.is_unsloth = machine.backend == "unsloth"
         unpacked = self.shape.linear_weights * self.number
         self.is_unpacked = not machine.is_gpu and keeps_unpacked(unpacked, machine.total_gb)
-        self.may_fold = not machine.is_gpu and has_room_to_fold(unpacked, machine.total_gb)
         self.shares_prefix = workload.shares_prefix and not self.is_unsloth
         self.prompt, self.completion = workload.prompts.longest, config.train.max_new_tokens
         self.common = workload.prompts.common if self.shares_prefix else 0
@@ -153,7 +152,8 @@ class _Run:
             prefill = rows * self.prompt
         reading = prefill * (3 * shape.feed_forward + 3 * shape.hidden) * self.number
         # A CPU samples from a copy of the weights that holds the adapter.
-        is_folded = self.shares_prefix and self.may_fold and self.number == _FLOAT32
+        may_fold = self.shares_prefix and not self.machine.is_gpu
+        is_folded = may_fold and holds_folded_copy(shape.linear_weights, self.machine.dtype, self.machine.total_gb)
         folded = shape.linear_weights * _FLOAT32 if is_folded else 0
         return cache + max(reading, self._logits(rows)) + self._unpacked_matrix() + folded
 

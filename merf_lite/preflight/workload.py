@@ -80,7 +80,7 @@ class PromptLengths:
     common: int = 0
 
 
-def common_start(prompts: Iterable[Sequence[int]]) -> int:
+def common_prefix_length(prompts: Iterable[Sequence[int]]) -> int:
     columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
     return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
 
@@ -98,11 +98,6 @@ def micro_batch_size(train: TrainSettings, max_length: int, token_budget: int) -
     parts = [size for size in range(1, train.group_size) if train.group_size % size == 0]
     wholes = [n * train.group_size for n in range(1, train.prompts_per_step + 1) if train.prompts_per_step % n == 0]
     return max((size for size in parts + wholes if size * max_length <= token_budget), default=1)
-
-
-def mixes_motivations(train: TrainSettings) -> bool:
-    """Whether a step may hold prompts with the motivation and without, which then have little in common."""
-    return train.motivation_share < 1 or train.motivation_fade_steps > 0
 
 
 def sampling_batches(config: Config) -> list[tuple[int, int]]:

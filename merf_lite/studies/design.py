@@ -10,14 +10,14 @@ from typing import Any
 from merf_lite.config import Config
 from merf_lite.errors import MerfError, suggest
 from merf_lite.files import read_text
-from merf_lite.motivation import BUILT_IN, NONE
+from merf_lite.motivation import BUILT_IN, GROUND_TRUTH, NONE
 from merf_lite.preset import flatten, list_presets, load_config, presets_folder
 from merf_lite.settings.sources import absolute
 from merf_lite.settings.yaml_text import parse_yaml
 
 FADING = "fading"
 BUILT_IN_ARMS = (*BUILT_IN, FADING)
-DEFAULT_ARMS = (NONE, "ground-truth")
+DEFAULT_ARMS = (NONE, GROUND_TRUTH)
 DEFAULT_SEEDS = 3
 MAX_ARMS = 32
 MAX_SEEDS = 1000
@@ -167,7 +167,7 @@ def _entries(arms: Any) -> list[tuple[str, Any]]:
 
 def _built_in_arm(name: str, base: Config) -> dict[str, Any]:
     if name == FADING:
-        return {"motivation": "ground-truth", "train.motivation_fade_steps": base.train.steps}
+        return {"motivation": GROUND_TRUTH, "train.motivation_fade_steps": base.train.steps}
     return {"motivation": name} if name in BUILT_IN else {}
 
 

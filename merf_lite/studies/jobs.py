@@ -1,9 +1,7 @@
 """One run of a study, trained to its end by an ordinary `merf-lite train` process."""
 
-import os
 import shlex
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,13 +10,12 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from merf_lite.child import ERROR_PREFIX, USER_ERROR_STATUS
+from merf_lite.child import ERROR_PREFIX, USER_ERROR_STATUS, error_in, start, tail
 from merf_lite.errors import MerfError
 from merf_lite.runs.status import LIVE_STATES
 from merf_lite.runs.stopping import STOPPED_STATUS
 from merf_lite.runs.store import Run, holds_run
 
-_LOG_TAIL_BYTES = 8192
 _POLL_SECONDS = 0.25
 
 
@@ -78,22 +75,15 @@ def train(job: Job, environment: Mapping[str, str], stopping: Event, **process_o
 
 def logged_error(log: Path) -> str | None:
     """Why a run's last attempt failed, if it did. A run that was refused has no folder to say it in."""
-    lines = _last_lines(log)
-    return lines[-1].removeprefix(ERROR_PREFIX) if lines and lines[-1].startswith(ERROR_PREFIX) else None
+    return error_in(_last_line(log))
 
 
 def _run_process(job: Job, environment: Mapping[str, str], should_stop: Callable[[], bool], options: Mapping) -> int:
     job.log.parent.mkdir(exist_ok=True)
     _append(job.log, f"$ merf-lite {shlex.join(job.arguments)}")
     with job.log.open("ab") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "merf_lite", *job.arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1", **environment},
-            **options,
-        )
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": subprocess.STDOUT}
+        process = start(job.arguments, environment, **{**streams, **options})
     try:
         while process.poll() is None and not should_stop():
             time.sleep(_POLL_SECONDS)
@@ -109,7 +99,7 @@ def _record_failure(log: Path, status: int) -> str:
     if status < 0:
         cause = f"Its process was killed by signal {-status}. If nobody did that, the machine ran out of memory."
     else:
-        cause = f"Its process ended with status {status}: {''.join(_last_lines(log)[-1:])[:300]}"
+        cause = f"Its process ended with status {status}: {''.join(_last_line(log))[:300]}"
     with suppress(OSError):
         _append(log, ERROR_PREFIX + cause)
     return cause
@@ -120,10 +110,6 @@ def _append(log: Path, line: str) -> None:
         file.write(f"\n{line}\n")
 
 
-def _last_lines(log: Path) -> list[str]:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
-            return file.read().decode(errors="replace").strip().splitlines()
-    except OSError:
-        return []
+def _last_line(log: Path) -> list[str]:
+    """Or none, in an empty log."""
+    return [line for line in tail(log).values() if line][-1:]

@@ -15,6 +15,7 @@ from merf_lite import charts
 from merf_lite.charts.differences import paired_differences
 from merf_lite.errors import MerfError
 from merf_lite.files import write_text
+from merf_lite.markdown import inline, table
 from merf_lite.runs.store import Run
 from merf_lite.studies import wording
 from merf_lite.studies.analysis import analyse, read_runs
@@ -23,7 +24,6 @@ from merf_lite.studies.store import Study, open_study
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 
 
@@ -65,16 +65,13 @@ class Report:
         return ({differences.layout.title.text: differences} if differences.data else {}) | charts.figures(self.runs())
 
     def markdown(self) -> str:
-        def text(value: str) -> str:
-            return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", _CONTROL.sub(" ", value))
-
-        lines = [f"# Study {text(self._name)}", "", text(wording.introduction(self.data)), ""]
-        lines += [f"- {text(verdict)}" for verdict in self.verdicts()]
+        lines = [f"# Study {inline(self._name)}", "", inline(wording.introduction(self.data)), ""]
+        lines += [f"- {inline(verdict)}" for verdict in self.verdicts()]
         for note in self.data["notes"]:
-            lines += ["", f"Note: {text(note)}"]
+            lines += ["", f"Note: {inline(note)}"]
         for title, header, rows in self.tables():
-            lines += ["", f"## {text(title)}", ""]
-            lines += [f"| {' | '.join(map(text, row))} |" for row in [header, ["---"] * len(header), *rows]]
+            lines += ["", f"## {inline(title)}", ""]
+            lines.append(table(header, rows))
         return "\n".join(lines) + "\n"
 
     def csv(self) -> str:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from merf_lite.child import error_in, start
 from merf_lite.runs.locks import gpu_is_taken
-from merf_lite.ui.jobs import child_environment, command_line, error_in
 
 # A form that is still being typed is not checked, and nor is one that no page has asked about lately.
 _SETTLE_SECONDS = 0.8
@@ -76,9 +76,8 @@ class Checker:
     def _run(self, key: Key) -> dict[str, Any] | None:
         if gpu_is_taken():
             return {"skipped": _GPU_IS_TAKEN}
-        command = command_line(["check", *key, "--no-weights", "--json"])
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, env=child_environment(), **pipes) as process:  # type: ignore[call-overload]
+        pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with start(["check", *key, "--no-weights", "--json"], **pipes) as process:
             atexit.register(process.kill)
             try:
                 while self._is_wanted(key):

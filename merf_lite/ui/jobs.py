@@ -1,7 +1,6 @@
 """Jobs are `merf-lite` commands in detached processes. A record in the runs folder lets a restarted app find them."""
 
 import json
-import os
 import shlex
 import subprocess
 import sys
@@ -16,54 +15,18 @@ from urllib.parse import quote, unquote
 
 import psutil
 
-from merf_lite.child import ERROR_PREFIX
+from merf_lite.child import error_in, start, tail
 from merf_lite.errors import MerfError
 from merf_lite.files import write_text
 from merf_lite.runs.process import is_alive, is_local, this_process
 
 FORMAT_VERSION = 1
 JOBS = ".jobs"
-_CHECKOUT = Path(__file__).parents[2]
-_TAIL_BYTES = 16 * 1024
-
-
-def command_line(arguments: Sequence[str]) -> list[str]:
-    return [sys.executable, "-m", "merf_lite", *arguments]
 
 
 def as_typed(arguments: Sequence[str]) -> str:
     """The command as a person would give it to a shell."""
     return shlex.join(["merf-lite", *arguments])
-
-
-def child_environment() -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name != "MERF_LITE_LOGIN"}
-    if (_CHECKOUT / "app.py").is_file():
-        # `python app.py` needs no install, and so must its jobs.
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_CHECKOUT), os.environ.get("PYTHONPATH")]))
-    return {**environment, "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
-
-
-def error_in(output: Sequence[str]) -> str | None:
-    """The message with which a command refused to go on."""
-    return next((line.removeprefix(ERROR_PREFIX) for line in reversed(output) if line.startswith(ERROR_PREFIX)), None)
-
-
-def tail(path: Path) -> dict[int, str]:
-    """The last lines of a log, by where each starts in the file."""
-    try:
-        with path.open("rb") as file:
-            offset = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            offset += len(file.readline()) if offset else 0
-            chunks = file.readlines(_TAIL_BYTES)
-    except OSError:
-        return {}
-    lines = {}
-    for chunk in chunks:
-        # A progress bar draws itself again after each carriage return.
-        lines[offset] = chunk.decode(errors="replace").rstrip().rpartition("\r")[2]
-        offset += len(chunk)
-    return lines
 
 
 @dataclass(frozen=True)
@@ -113,8 +76,12 @@ class Jobs:
             try:
                 self._folder.mkdir(parents=True, exist_ok=True)
                 with log.open("wb") as output:
-                    process = _detached(command_line(arguments), output)
-                identity = {**this_process(self._folder), "pid": process.pid, "started": process.create_time()}
+                    process = _detached(arguments, output)
+                identity = {
+                    **this_process(self._folder),
+                    "pid": process.pid,
+                    "started": psutil.Process(process.pid).create_time(),
+                }
                 # Otherwise an ended job would linger as a zombie for as long as the server runs.
                 threading.Thread(target=process.wait, daemon=True).start()
                 return self._save(Job(name, log, list(arguments), identity, time.time()))
@@ -144,10 +111,10 @@ class Jobs:
         return self._folder / f"{quote(name, safe='')}.{suffix}"
 
 
-def _detached(command: list[str], output: Any) -> psutil.Popen:
+def _detached(arguments: Sequence[str], output: Any) -> subprocess.Popen[bytes]:
     """A process that neither Ctrl-C nor the closing of the server's terminal reaches."""
     apart: dict[str, Any] = {"start_new_session": True}
     if sys.platform == "win32":
         apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
     streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-    return psutil.Popen(command, env=child_environment(), **streams, **apart)
+    return start(arguments, **streams, **apart)

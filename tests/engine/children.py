@@ -7,6 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
+import merf_lite
 from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.listener import Listener
 from merf_lite.errors import MerfError
@@ -52,7 +53,7 @@ def _train(config, out, signal_at, largest_file):
 
 def _send_at_line(out, number, place, lines):
     is_folder = not place.endswith(".py")
-    source = str(Path(engine.__file__).parent.parent / ("files.py" if is_folder else place))
+    source = str(Path(merf_lite.__file__).parent / ("files.py" if is_folder else place))
 
     def count(frame, event, _):
         nonlocal lines

@@ -3,9 +3,9 @@ import shutil
 import pytest
 import torch
 
+from merf_lite.engine.backends.transformers_backend import TransformersBackend
 from merf_lite.engine.commands import evaluate as evaluation
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.backends.transformers_backend import TransformersBackend
 from merf_lite.errors import MerfError
 from merf_lite.runs.evaluation_plan import plan_evaluation
 from tests.helpers import SMALL, contents

@@ -6,7 +6,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from merf_lite import MerfError, Run, engine
+from merf_lite import MerfError, Run
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.hub import loading
 from tests.engine.children import train_in_child
 from tests.helpers import Notices, StopsAt, prepare, results_of, small_config

@@ -14,9 +14,9 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
 from merf_lite.config import ModelSettings
+from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.random_model import TINY_FOR_VLLM
-from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.runs.status import read_status
 from merf_lite.runs.store import Run
 from merf_lite.runs.tables import read_rollouts

@@ -5,10 +5,10 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 from merf_lite.config import ModelSettings
-from merf_lite.engine.commands import merging
-from merf_lite.engine.hardware import Hardware
-from merf_lite.engine.commands.merging import merge
 from merf_lite.engine.backends.transformers_backend import load_base
+from merf_lite.engine.commands import merging
+from merf_lite.engine.commands.merging import merge
+from merf_lite.engine.hardware import Hardware
 from merf_lite.errors import MerfError
 from merf_lite.runs.base_weights import BaseWeights, TrainedOn, sample_of
 from merf_lite.runs.store import Run

@@ -1,17 +1,18 @@
 """The CPU's fast products and the folded layers, against torch's and PEFT's own."""
 
 import gc
+import runpy
 import weakref
+from types import SimpleNamespace
 
 import pytest
 import torch
 from peft import LoraConfig, inject_adapter_in_model
 from torch.nn.functional import linear
 
-from merf_lite.engine.cpu import products
-from merf_lite.engine.cpu.lora import fuse
 from merf_lite.engine.backends.sampling import Sampling
-from merf_lite.engine.cpu import folded
+from merf_lite.engine.cpu import folded, operators, products
+from merf_lite.engine.cpu.products import fuse
 from merf_lite.prompting import Prompter, PromptSettings
 from tests.helpers import prepare
 
@@ -87,11 +88,16 @@ def test_folded_layers_give_the_same_and_leave_no_trace(models, tmp_path, model_
     assert all(torch.equal(weight, before[name]) for name, weight in backend.model.state_dict().items())
 
 
-@pytest.mark.parametrize("missing", ["keeps_unpacked", "_has_onednn"])
+@pytest.mark.parametrize("missing", ["keeps_unpacked", "are_available"])
 def test_the_same_without_spare_memory_or_onednn(models, tmp_path, monkeypatch, missing):
     expected = sampled_logprobs(trained(models(), tmp_path))
-    monkeypatch.setattr(products, missing, lambda *_: False)
+    monkeypatch.setattr(products if missing == "keeps_unpacked" else operators, missing, lambda *_: False)
     slow = trained(models(), tmp_path)
     assert any(hasattr(module, "unpacked") for module in slow.model.modules()) == (missing != "keeps_unpacked")
     assert not folded.can_fold(slow.model.get_base_model())
     assert sampled_logprobs(slow) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_torch_without_the_private_operators_imports_and_is_not_tuned(monkeypatch):
+    monkeypatch.setattr(torch, "ops", SimpleNamespace(mkldnn=SimpleNamespace(), aten=SimpleNamespace()))
+    assert not runpy.run_path(operators.__file__)["are_available"]()

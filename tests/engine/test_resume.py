@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from merf_lite import MerfError, Run, engine
+from merf_lite import MerfError, Run
+from merf_lite.engine.commands import train as train_command
 from merf_lite.runs.checkpoints import find_checkpoints
 from merf_lite.runs.locks import gpu_turn
 from merf_lite.runs.stopping import Stopped
@@ -41,8 +42,8 @@ PLACES = {
     "files.py": 900,
     "runs/writer.py": 300,
     "runs/resuming.py": 150,
-    "engine/recorder.py": 200,
-    "engine/shared/scoring.py": 600,
+    "engine/train/recorder.py": 200,
+    "engine/backends/shared/scoring.py": 600,
 }
 
 

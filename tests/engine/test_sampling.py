@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from merf_lite.engine.random_model import byte_tokenizer
 from merf_lite.engine.backends.sampling import TOKENS_BETWEEN_READS, Draws, Sampling
+from merf_lite.engine.random_model import byte_tokenizer
 from merf_lite.errors import MerfError
 from merf_lite.prompting import Prompter, PromptSettings
 from tests.helpers import prepare

@@ -7,12 +7,9 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from merf_lite.engine.backends import plain
-from merf_lite.engine.backends import shared
+from merf_lite.engine.backends import plain, shared
 from merf_lite.engine.backends.sampling import Sampling
-from merf_lite.engine.backends.shared import decoding
-from merf_lite.engine.backends.shared import packing
-from merf_lite.engine.backends.shared import scoring
+from merf_lite.engine.backends.shared import decoding, packing, scoring
 from merf_lite.prompting import Prompter, PromptSettings
 
 GROUP = 4
@@ -62,7 +59,7 @@ def count_tokens(model):
     return counts
 
 
-def assert_same_scores_and_gradient(folder, prompts, micro_batch, checkpointing=False):
+def assert_same_scores_and_gradient(folder, prompts, micro_batch, checkpointing=False, shuffled=False):
     rng = random.Random(1)
     completions = [tokens(rng.choice([1, 2, 7, 40, 90])) for _ in range(len(prompts) * GROUP)]
     weights = [rng.uniform(-1, 1) for _ in completions]
@@ -72,14 +69,18 @@ def assert_same_scores_and_gradient(folder, prompts, micro_batch, checkpointing=
         expected.append(alone(reference, prompts[row // GROUP], completion, 0.7)[range(len(completion)), completion])
         (weights[row] * expected[-1].sum()).backward()
 
-    model, found = load(folder, sharing=True).train(), []
+    model, found = load(folder, sharing=True).train(), {}
     if checkpointing:
         model.gradient_checkpointing_enable()
-    for rows in scoring.micro_batch_logprobs(model, prompts, completions, micro_batch, 0.7):
-        sum(weights[len(found) + i] * row.sum() for i, row in enumerate(rows)).backward()
-        found += rows
+    scorer, order = scoring.SharedScorer(model, dict(enumerate(prompts)), GROUP, 0.7), list(range(len(completions)))
+    if shuffled:
+        rng.shuffle(order)
+    for rows in (order[first : first + micro_batch] for first in range(0, len(order), micro_batch)):
+        found |= zip(rows, scorer.logprobs({row: completions[row] for row in rows}), strict=True)
+        sum(weights[row] * found[row].sum() for row in rows).backward()
+    scorer.finish()
 
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(found, dict(enumerate(expected)), atol=1e-4, rtol=0)
     assert (gradient(model) - gradient(reference)).norm() < 1e-4 * gradient(reference).norm()
 
 
@@ -93,8 +94,12 @@ def test_logprobs_and_gradients(models, model_type, micro_batch, checkpointing):
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
 def test_logprobs_and_gradients_whatever_the_prompts_share(models, monkeypatch, shape, as_on_a_gpu):
     if as_on_a_gpu:
-        monkeypatch.setattr("merf_lite.engine.cpu.products._has_onednn", lambda: False)
+        monkeypatch.setattr("merf_lite.engine.cpu.operators.are_available", lambda: False)
     assert_same_scores_and_gradient(models(), PROMPTS[shape], micro_batch=2)
+
+
+def test_the_order_of_the_rows_does_not_matter(models):
+    assert_same_scores_and_gradient(models(), PROMPTS["ragged"], micro_batch=3, shuffled=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -144,8 +149,10 @@ def test_shared_text_is_computed_once_and_finished_rows_not_at_all(models):
     assert sum(counts) == prompt_tokens + sum(map(len, completions))
 
     counts.clear()
-    for rows in scoring.micro_batch_logprobs(model, prompts, completions, 2, 1.0):
-        torch.cat(rows).sum().backward()
+    scorer = scoring.SharedScorer(model, dict(enumerate(prompts)), GROUP, 1.0)
+    for row in range(0, len(completions), 2):
+        torch.cat(scorer.logprobs({row: completions[row], row + 1: completions[row + 1]})).sum().backward()
+    scorer.finish()
     assert sum(counts) == prompt_tokens + sum(map(len, completions))
     assert max(counts[1:]) <= 40
 

@@ -42,9 +42,9 @@ def test_with_kl_skipping_drops_only_the_tied_groups_penalty(models, monkeypatch
     settings = updates.SOME_TIED | {"train.steps": 1, "train.kl": 0.5, "engine.micro_batch_tokens": 10**6}
     skipped = updates.ours(models(), settings | {"train.skip_tied": True})
 
-    from merf_lite.engine.backends.transformers_backend import SharedPrefixTrainer
+    from merf_lite.engine.train.step import GrpoStep
 
-    compute_loss = SharedPrefixTrainer.compute_loss
+    compute_loss = GrpoStep.compute_loss
 
     def with_tied_groups_masked(trainer, model, inputs, **options):
         for place in trainer.batch.tied_places:
@@ -52,7 +52,7 @@ def test_with_kl_skipping_drops_only_the_tied_groups_penalty(models, monkeypatch
         return compute_loss(trainer, model, inputs, **options)
 
     kept = updates.ours(models(), settings)
-    monkeypatch.setattr(SharedPrefixTrainer, "compute_loss", with_tied_groups_masked)
+    monkeypatch.setattr(GrpoStep, "compute_loss", with_tied_groups_masked)
     masked = updates.ours(models(), settings)
     assert updates.distance(skipped["gradients"][0], masked["gradients"][0]) < 1e-4
     assert updates.distance(skipped["gradients"][0], kept["gradients"][0]) > 1e-2
@@ -124,7 +124,9 @@ def test_a_run_stored_without_these_settings_resumes_with_them_off(models, tmp_p
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
 
     with pytest.raises(MerfError, match=r"train\.skip_tied was False and is now True"):
-        train_command.train(small_config(models(), settings | {"train.skip_tied": True}), tmp_path, Notices(), resume=True)
+        train_command.train(
+            small_config(models(), settings | {"train.skip_tied": True}), tmp_path, Notices(), resume=True
+        )
     run = train_command.train(small_config(models(), settings), tmp_path, Notices(), resume=True)
     assert results_of(run)["status"][:2] == ["finished", 2]
 

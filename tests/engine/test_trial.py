@@ -1,11 +1,12 @@
 import pytest
 import torch
 
-from merf_lite.engine.commands import check as dry_run
 from merf_lite.engine import hardware
-from merf_lite.engine.listener import Listener
-from merf_lite.engine.backends.transformers_backend import SharedPrefixTrainer, TransformersBackend
+from merf_lite.engine.backends.transformers_backend import TransformersBackend
+from merf_lite.engine.commands import check as dry_run
 from merf_lite.engine.commands.trial import Trial
+from merf_lite.engine.listener import Listener
+from merf_lite.engine.train.step import GrpoStep
 from merf_lite.errors import MerfError
 from merf_lite.plan import make_plan
 from tests.helpers import Notices, prepare, small_config
@@ -58,14 +59,14 @@ def test_a_check_samples_what_the_runs_first_step_does_and_writes_nothing(models
 
 
 def test_running_out_of_memory_at_full_length_is_found_before_the_run(models, monkeypatch):
-    real = SharedPrefixTrainer._logprobs
+    real = GrpoStep.token_logprobs
 
     def short_of_memory(self, *arguments):
         if torch.is_grad_enabled() and len(set(map(tuple, self.batch.completions))) == 1:
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return real(self, *arguments)
 
-    monkeypatch.setattr(SharedPrefixTrainer, "_logprobs", short_of_memory)
+    monkeypatch.setattr(GrpoStep, "token_logprobs", short_of_memory)
     report = dry_run.check(small_config(models()), Listener())
     assert (report.findings[-1].name, report.findings[-1].level, report.trial) == ("peak", "error", None)
     assert "engine." in report.findings[-1].remedy

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from merf_lite.config import ModelSettings
+from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.random_model import TINY_FOR_VLLM
-from merf_lite.engine.backends.transformers_backend import load_base
 from tests.engine import updates
 from tests.helpers import needs_posing, prepare
 

@@ -7,7 +7,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.shapes import SHAPES
 from merf_lite.engine.random_model import TINY
-from merf_lite.preflight.workload import Shape, common_start
+from merf_lite.preflight.workload import Shape, common_prefix_length
 
 SMALL_GPT2 = {"n_embd": 64, "n_layer": 2, "n_head": 4, "vocab_size": 512, "n_positions": 8}
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
@@ -66,5 +66,5 @@ def test_a_model_without_attention_heads_has_no_shape():
 
 
 def test_a_prompts_last_token_is_never_common():
-    assert common_start([(1, 2, 3, 4), (1, 2, 9, 4, 5)]) == 2
-    assert common_start([(1, 2, 3)]) == 2
+    assert common_prefix_length([(1, 2, 3, 4), (1, 2, 9, 4, 5)]) == 2
+    assert common_prefix_length([(1, 2, 3)]) == 2

@@ -6,13 +6,13 @@ import shutil
 import pytest
 import torch
 
-from merf_lite.engine.commands import train as train_command
 from merf_lite.config import EngineSettings, ModelSettings
 from merf_lite.engine import hardware
+from merf_lite.engine.backends.transformers_backend import load_base
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.commands.evaluate import evaluate
 from merf_lite.engine.commands.export import export
 from merf_lite.engine.random_model import TINY_FOR_VLLM
-from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.errors import MerfError
 from merf_lite.exports.plan import plan_export
 from merf_lite.preflight.machine import Gpu

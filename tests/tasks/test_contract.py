@@ -129,7 +129,9 @@ def test_it_trains_on_the_135m_model(name_and_settings, tmp_path):
     name, settings = name_and_settings
     sizes = {"train.steps": 2, "train.prompts_per_step": 1, "train.group_size": 2, "train.max_new_tokens": 4}
     quick = {"model.precision": "16bit", "engine.gradient_checkpointing": False, "train.kl": 0, "eval.problems": 1}
-    run = train_command.train(small_config(model, {"task.name": name, **settings, **sizes, **quick}), tmp_path, Listener())
+    run = train_command.train(
+        small_config(model, {"task.name": name, **settings, **sizes, **quick}), tmp_path, Listener()
+    )
     assert run.summary()["state"] == "finished"
     assert [row["step"] for row in run.metrics()] == [1, 2]
     assert [len(run.rollouts(step)) for step in (1, 2)] == [2, 2]

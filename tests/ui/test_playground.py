@@ -1,6 +1,6 @@
 import pytest
 
-from merf_lite.engine import playground as worker_side
+from merf_lite.engine.commands import playground as worker_side
 from merf_lite.preset import list_presets
 from merf_lite.ui.folder import RunsFolder
 from merf_lite.ui.tabs.playground import Playground

@@ -1,17 +1,30 @@
 """What the two backends have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import torch
 from peft import PeftModel, load_peft_weights, set_peft_model_state_dict
-from transformers import PreTrainedTokenizerBase, Trainer
+from torch import Tensor
+from transformers import PreTrainedTokenizerBase
 
 from merf_lite.engine.backends import plain
 from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.runs.base_weights import BaseWeights, sample_of
+
+AnyTrainer = TypeVar("AnyTrainer")
+
+
+class Scorer(Protocol):
+    """Log-probabilities for one pass over a step's rollouts, a micro-batch at a time."""
+
+    def __call__(self, completions: Mapping[int, Tokens], input_ids: Tensor, mask: Tensor, width: int) -> Tensor:
+        """[rows, width]. It gets the same rollouts twice: by their rows in the step, and padded as TRL holds them."""
+
+    def finish(self) -> None:
+        """Ends the pass, after the last micro-batch's `backward`."""
 
 
 class Backend(ABC):
@@ -23,14 +36,20 @@ class Backend(ABC):
     # How rollouts are generated, in words, for the terminal and the manifest.
     generation: str
     has_vllm = False
+    # Whether the trainer moves a prompt's padding to the end of its row, which shifts the log-probabilities left.
+    moves_padding_right = False
 
     @abstractmethod
     def sample(self, prompts: Sequence[Tokens], sampling: Sampling) -> list[Sample]:
         """Completions from the adapter as it is now, a prompt's together and in the order of the prompts."""
 
     @abstractmethod
-    def build_trainer(self, **arguments: Any) -> Trainer:
-        """A GRPO trainer with `GroupedSteps` mixed in, from `GRPOTrainer`'s arguments."""
+    def build_trainer(self, trainer_class: Callable[[type], type[AnyTrainer]], **arguments: Any) -> AnyTrainer:
+        """From `GRPOTrainer`'s arguments. `trainer_class` makes our subclass of this backend's `GRPOTrainer`."""
+
+    def scorer(self, prompts: Mapping[int, Tokens], group_size: int, temperature: float) -> Scorer | None:
+        """For one pass over the groups with these prompts. None leaves the log-probabilities to the trainer."""
+        return None
 
     @property
     def base_weights(self) -> BaseWeights:

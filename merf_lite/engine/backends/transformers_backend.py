@@ -1,6 +1,6 @@
 """The backend for any machine: transformers, peft and bitsandbytes under TRL's trainer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,23 +8,18 @@ from bitsandbytes.nn import Linear4bit
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel, Trainer, set_seed
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel, set_seed
 from trl import GRPOTrainer
 
 from merf_lite.config import Config, ModelSettings
-from merf_lite.engine.backends import plain
-from merf_lite.engine.backends import shared
-from merf_lite.engine.cpu.lora import fuse
-from merf_lite.engine.backends.base import Backend
+from merf_lite.engine.backends import plain, shared
+from merf_lite.engine.backends.base import AnyTrainer, Backend, Scorer
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
+from merf_lite.engine.backends.shared import decoding, packing, scoring
+from merf_lite.engine.cpu.products import fuse, speed_up_on_cpu
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.hub import loading
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.cpu.products import speed_up_on_cpu
-from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
-from merf_lite.engine.backends.shared import decoding
-from merf_lite.engine.backends.shared import packing
-from merf_lite.engine.backends.shared import scoring
-from merf_lite.engine.train.step import GroupedSteps
 from merf_lite.prompting import Prompter
 
 
@@ -69,9 +64,14 @@ class TransformersBackend(Backend):
         finally:
             self.model.train(was_training)
 
-    def build_trainer(self, **arguments: Any) -> Trainer:
+    def scorer(self, prompts: Mapping[int, Tokens], group_size: int, temperature: float) -> Scorer:
+        if self.shares_prefix:
+            return _SharedPrefixScorer(self.model.get_base_model(), prompts, group_size, temperature)
+        return _PlainScorer(self.model, temperature)
+
+    def build_trainer(self, trainer_class: Callable[[type], type[AnyTrainer]], **arguments: Any) -> AnyTrainer:
         adapter = {weight: weight.data for weight in self.model.parameters() if weight.requires_grad}
-        trainer = (SharedPrefixTrainer if self.shares_prefix else PlainTrainer)(**arguments)
+        trainer = trainer_class(GRPOTrainer)(**arguments)
         # On a quantized base TRL casts the adapter to bfloat16, which rounds small updates away, and a T4 lacks it.
         for weight, float32_data in adapter.items():
             weight.data = float32_data
@@ -104,57 +104,18 @@ def load_base(settings: ModelSettings, hardware: Hardware, double_quant: bool | 
     return model
 
 
-class _WithoutTriton(GRPOTrainer):
-    """TRL's own log-probabilities need Triton, and so a GPU."""
+class _PlainScorer:
+    """Stands in for TRL's own log-probabilities, which need Triton."""
 
-    def _get_per_token_logps_and_entropies(
-        self, model: Any, input_ids: Tensor, mask: Tensor, width: int, *arguments: Any, **options: Any
-    ) -> tuple[Tensor, Tensor, None]:
-        logprobs = self._logprobs(model, input_ids, mask, width)
-        # TRL only logs the entropies, and the log takes the sampler's figure.
-        return logprobs, torch.zeros_like(logprobs), None
+    def __init__(self, model: PreTrainedModel, temperature: float) -> None:
+        self._model, self._temperature = model, temperature
 
-    def _logprobs(self, model: PreTrainedModel, input_ids: Tensor, mask: Tensor, width: int) -> Tensor:
-        size = self.args.per_device_train_batch_size
-        micro_batches = zip(input_ids.split(size), mask.split(size), strict=True)
-        return torch.cat([plain.completion_logprobs(model, *each, width, self.temperature) for each in micro_batches])
+    def __call__(self, completions: Mapping[int, Tokens], input_ids: Tensor, mask: Tensor, width: int) -> Tensor:
+        return plain.completion_logprobs(self._model, input_ids, mask, width, self._temperature)
+
+    def finish(self) -> None: ...
 
 
-class PlainTrainer(GroupedSteps, _WithoutTriton):
-    pass
-
-
-class SharedPrefixTrainer(PlainTrainer):
-    """Scores a step's rollouts as one stream, so that its micro-batches share the prompts' computation."""
-
-    _gradient_pass: Iterator[list[Tensor]] | None = None
-
-    def training_step(self, *arguments: Any) -> Tensor:
-        loss = super().training_step(*arguments)
-        if self._gradient_pass and self._step % self.args.gradient_accumulation_steps == 0:
-            # The stream's end sends the gradient back through the shared text.
-            next(self._gradient_pass, None)
-            self._gradient_pass = None
-        return loss
-
-    @property
-    def _reference_batch(self) -> int:
-        return len(self.batch.rollouts)
-
-    def _logprobs(self, model: PreTrainedModel, input_ids: Tensor, mask: Tensor, width: int) -> Tensor:
-        # This is asked for the whole step in the reference pass, and for the next micro-batch in the gradient pass.
-        if torch.is_grad_enabled():
-            self._gradient_pass = self._gradient_pass or self._stream()
-            rows = next(self._gradient_pass)
-        else:
-            rows = [row for micro_batch in self._stream() for row in micro_batch]
-        return torch.stack([pad(row, (0, width - len(row))) for row in rows])
-
-    def _stream(self) -> Iterator[list[Tensor]]:
-        return scoring.micro_batch_logprobs(
-            self.model.get_base_model(),
-            [self.batch.prompts[place] for place in self.trained_places],
-            [self.batch.samples[row].token_ids for place in self.trained_places for row in self.batch.rows(place)],
-            self._micro_batch,
-            self.temperature,
-        )
+class _SharedPrefixScorer(scoring.SharedScorer):
+    def __call__(self, completions: Mapping[int, Tokens], input_ids: Tensor, mask: Tensor, width: int) -> Tensor:
+        return torch.stack([pad(row, (0, width - len(row))) for row in self.logprobs(completions)])

@@ -5,35 +5,36 @@ Import this only after `unsloth`, which replaces TRL's trainer with its own.
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import trl
 from accelerate import Accelerator
-from transformers import PreTrainedTokenizerBase, Trainer
+from transformers import PreTrainedTokenizerBase
 from unsloth import FastLanguageModel
 
 from merf_lite.config import Config
 from merf_lite.engine.backends import plain
-from merf_lite.engine.backends import vllm_sampling
-from merf_lite.engine.backends.base import Backend
+from merf_lite.engine.backends.base import AnyTrainer, Backend
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.engine.hardware import Hardware, scratch_folder
 from merf_lite.engine.hub import load_architecture
-from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
-from merf_lite.engine.train.step import GroupedSteps
 from merf_lite.errors import MerfError
 from merf_lite.preflight.memory import vllm_sequences
 from merf_lite.preflight.workload import PromptLengths, Shape, Workload
 from merf_lite.prompting import Prompter
 from merf_lite.settings.sources import is_hub_id
+from merf_lite.stats import stable_hash
 
 _LINEAR_LAYERS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
 class UnslothBackend(Backend):
+    moves_padding_right = True
+
     def __init__(
         self, config: Config, hardware: Hardware, prompter: Prompter, max_length: int, may_take_copy: bool
     ) -> None:
@@ -73,7 +74,7 @@ class UnslothBackend(Backend):
         self.has_vllm = hasattr(self.model, "vllm_engine")
         self.generation = "vLLM" if self.has_vllm else "Unsloth's generation"
         if self.has_vllm:
-            vllm_sampling.require_room(self.model.vllm_engine, max_length)
+            _require_room(self.model.vllm_engine, max_length)
             # Its adapter kernels are compiled for the first request, and a failure there is still one to start.
             self.sample([prompter.prompt("a").token_ids], Sampling(2, 1.0, 2, seed=0, prompter=prompter))
 
@@ -81,7 +82,7 @@ class UnslothBackend(Backend):
         if self.has_vllm:
             # Without this request vLLM samples the base model.
             adapter = self.model.load_lora(str(Path(scratch_folder().name, "adapter")), load_tensors=True)
-            return vllm_sampling.sample(self.model.fast_generate, adapter, prompts, sampling)
+            return _sample_with_vllm(self.model.fast_generate, adapter, prompts, sampling)
         # The trainer's own way into generation: Unsloth's inference kernels and CUDA graphs, then back to training.
         generation_mode = sys.modules[trl.GRPOTrainer.__module__].unwrap_model_for_generation
         with generation_mode(self.model, self._accelerator) as model:
@@ -92,11 +93,8 @@ class UnslothBackend(Backend):
         os.environ["UNSLOTH_RETURN_HIDDEN_STATES"] = "0"
         return super().logprobs(prompt, completion, temperature)
 
-    def build_trainer(self, **arguments: Any) -> Trainer:
-        class UnslothTrainer(GroupedSteps, trl.GRPOTrainer):
-            moves_padding_right = True
-
-        trainer = UnslothTrainer(**arguments)
+    def build_trainer(self, trainer_class: Callable[[type], type[AnyTrainer]], **arguments: Any) -> AnyTrainer:
+        trainer: Any = trainer_class(trl.GRPOTrainer)(**arguments)
         self._accelerator = trainer.accelerator
         return trainer
 
@@ -120,3 +118,47 @@ def _unused_token(tokenizer: PreTrainedTokenizerBase, prompter: Prompter) -> int
     special = [index for index, token in prompter.tokenizer.added_tokens_decoder.items() if token.special]
     candidates = [tokenizer.pad_token_id, *reversed(special), *reversed(range(len(prompter.tokenizer)))]
     return next(token for token in candidates if token is not None and token not in used)
+
+
+def _require_room(engine: Any, max_length: int) -> None:
+    """Short of memory, Unsloth shortens vLLM's context instead of failing, which would cut rollouts."""
+    room = engine.llm_engine.model_config.max_model_len
+    if room < max_length:
+        raise MerfError(
+            f"engine.vllm_memory leaves it room for sequences of {room} tokens, and {max_length} are needed"
+        )
+
+
+def _sample_with_vllm(
+    generate: Callable[..., Any], adapter: Any, prompts: Sequence[Tokens], sampling: Sampling
+) -> list[Sample]:
+    from vllm import SamplingParams
+
+    stop_text = sampling.stop_text
+    parameters = [
+        SamplingParams(
+            n=sampling.per_prompt,
+            temperature=sampling.temperature,
+            max_tokens=sampling.max_new_tokens,
+            seed=stable_hash(sampling.seed, sampling.first_prompt + index),
+            stop_token_ids=sorted(sampling.stop_ids),
+            ignore_eos=not sampling.stops,
+            stop=[stop_text] if stop_text else [],
+            detokenize=bool(stop_text),
+            skip_special_tokens=False,
+            # The sampled token's log-probability alone: Unsloth's engine allows no more.
+            logprobs=0,
+        )
+        for index in range(len(prompts))
+    ]
+    inputs = [{"prompt_token_ids": list(prompt)} for prompt in prompts]
+    results = generate(inputs, sampling_params=parameters, lora_request=adapter, use_tqdm=False)
+    return [_sample_from(output, sampling) for result in results for output in result.outputs]
+
+
+def _sample_from(output: Any, sampling: Sampling) -> Sample:
+    token_ids = list(output.token_ids)
+    logprobs = [step[token].logprob for token, step in zip(token_ids, output.logprobs, strict=True)]
+    ended = sampling.ending(token_ids) or ("length" if output.finish_reason == "length" else "stop_token")
+    # vLLM returns no distributions. The sampled tokens' surprisal is an unbiased estimate of their entropy.
+    return Sample(token_ids, logprobs, entropy=-sum(logprobs), ended=ended)

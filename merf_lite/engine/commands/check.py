@@ -25,8 +25,7 @@ def check(config: Config, listener: Listener, *, weights: bool = True) -> Report
     for notice in plan.task.notices:
         listener.notice(notice)
 
-    from merf_lite.engine.hardware import detect, set_up
-    from merf_lite.engine.hardware import own_gpu
+    from merf_lite.engine.hardware import detect, own_gpu, set_up
 
     if not weights:
         return _without_weights(plan, detect(config.engine, listener))[0]
@@ -43,28 +42,27 @@ def check(config: Config, listener: Listener, *, weights: bool = True) -> Report
 
 
 def _without_weights(plan: Plan, hardware: Hardware) -> tuple[Report, Workload | None]:
-    from merf_lite.engine.train import preflight as checking
     from merf_lite.engine import hub
-    from merf_lite.engine.train import settings as trainer_settings
     from merf_lite.engine.logs import RunLog
+    from merf_lite.engine.train import preflight, settings
     from merf_lite.engine.train.rollouts import RolloutMaker
 
     with RunLog().capturing():
-        trainer_settings.trackers(plan.config.train)
+        settings.trackers(plan.config.train)
         architecture = hub.load_architecture(plan.config.model.name)
         prompter = hub.load_prompter(plan.config, architecture)
         plan = plan.fitted_to(prompter.count_tokens)
         rollouts = RolloutMaker(plan, prompter)
         prompts = rollouts.longest_prompt, list(rollouts.training_prompts)
-        report = checking.check_setup(plan, hardware, architecture, *prompts)
-    return replace(report, prompt=rollouts.first_prompt.text), checking.workload_of(plan, architecture, *prompts)
+        report = preflight.check_setup(plan, hardware, architecture, *prompts)
+    return replace(report, prompt=rollouts.first_prompt.text), preflight.workload_of(plan, architecture, *prompts)
 
 
 def _with_weights(
     plan: Plan, hardware: Hardware, workload: Workload | None, report: Report, listener: Listener
 ) -> Report:
-    from merf_lite.engine.failures import out_of_memory
     from merf_lite.engine.commands.trial import Trial
+    from merf_lite.engine.failures import out_of_memory
 
     config = plan.config
     try:

@@ -11,17 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from merf_lite.engine.failures import Diverged, out_of_memory
-from merf_lite.engine.hardware import Hardware, set_up
+from merf_lite.engine.hardware import Hardware, own_gpu, set_up
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.hardware import own_gpu
-from merf_lite.engine.backends.sampling import Sampling
 from merf_lite.errors import MerfError, first_line
 from merf_lite.motivation import write_motivation
 from merf_lite.preflight.findings import refuse_errors
 from merf_lite.preflight.report import check_context
 from merf_lite.runs.evaluation_plan import EvaluationPlan
 from merf_lite.runs.records import Rollout, summarize_evaluation
-from merf_lite.stats import stable_hash
 from merf_lite.tasks import Problem
 
 if TYPE_CHECKING:
@@ -72,7 +69,7 @@ def _evaluate(
 ) -> Evaluation:
     from merf_lite.engine import hub
     from merf_lite.engine.backends.loading import load_backend
-    from merf_lite.engine.train.rollouts import roll_out
+    from merf_lite.engine.train.rollouts import evaluation_sampling, roll_out
 
     config, step = plan.config, plan.weights.step
     architecture = hub.load_architecture(config.model.name)
@@ -87,9 +84,7 @@ def _evaluate(
         _load_adapter(backend, adapter, plan)
 
     began = time.perf_counter()
-    # The same random numbers as in the run's own evaluations.
-    seed = stable_hash("eval", config.train.seed)
-    sampling = Sampling(config.eval.samples, config.eval.temperature, config.train.max_new_tokens, seed, prompter)
+    sampling = evaluation_sampling(config, prompter)
     size = max(
         1, (_VLLM_ROLLOUTS_PER_REQUEST if backend.has_vllm else config.engine.sample_batch) // config.eval.samples
     )

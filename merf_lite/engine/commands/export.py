@@ -12,12 +12,13 @@ from safetensors import SafetensorError, safe_open
 from transformers import GenerationConfig
 
 from merf_lite.engine import hub
+from merf_lite.engine.backends import shared
 from merf_lite.engine.commands.evaluate import Progress, evaluate
+from merf_lite.engine.commands.merging import merge
 from merf_lite.engine.failures import out_of_memory
+from merf_lite.engine.hardware import wanted_gpu
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.logs import RunLog
-from merf_lite.engine.commands.merging import merge
-from merf_lite.engine.hardware import wanted_gpu
 from merf_lite.errors import MerfError, first_line
 from merf_lite.exports import llama_cpp
 from merf_lite.exports.card import generation_settings, model_card
@@ -26,7 +27,8 @@ from merf_lite.exports.plan import ExportPlan
 from merf_lite.exports.prompt import ExportedPrompt, chat_template, modelfile
 from merf_lite.exports.scores import score_of, warning_of_a_fall
 from merf_lite.files import to_json
-from merf_lite.preflight.machine import GB, has_room_to_fold, host_memory_gb
+from merf_lite.preflight.machine import GB, holds_folded_copy, host_memory_gb
+from merf_lite.preflight.workload import Shape
 from merf_lite.prompting import Prompter
 from merf_lite.runs.evaluation_plan import UNTRAINED, Weights
 from merf_lite.runs.records import Rollout
@@ -117,12 +119,8 @@ class _Export:
             rollouts["trained"] = scored("the adapter", weights=Weights(self._step, adapter))
         if merged is None:
             return
-        # A CPU computes in 32 bits, and the system would end this process without a word.
-        needed_gb = 2 * sum(file.stat().st_size for file in merged.glob("*.safetensors")) / GB
-        total_gb, available_gb = host_memory_gb()
-        # Where there is room, sampling holds a second copy.
-        needed_gb *= 2 if has_room_to_fold(needed_gb * GB, total_gb) else 1
-        if wanted_gpu() is None and needed_gb > available_gb:
+        # Short of RAM, the system would end this process without a word.
+        if wanted_gpu() is None and not self._fits_in_ram(merged):
             self._warn_of_memory("the merged model")
             return
         model = self._config.model.model_copy(update={"name": str(merged), "precision": "16bit"})
@@ -130,6 +128,15 @@ class _Export:
         rollouts["merged"] = scored("the merged model", config=config, weights=UNTRAINED, trained_on=None)
         if rollouts["trained"] and rollouts["merged"]:
             self._warnings += filter(None, [warning_of_a_fall(rollouts["trained"], rollouts["merged"])])
+
+    def _fits_in_ram(self, merged: Path) -> bool:
+        """In float32, which is twice the files' size."""
+        needed = 2 * sum(file.stat().st_size for file in merged.glob("*.safetensors"))
+        (total_gb, available_gb), architecture = host_memory_gb(), hub.load_architecture(str(merged))
+        shape = None if shared.obstacle(architecture, self._config.train.max_new_tokens) else Shape.of(architecture)
+        if shape and holds_folded_copy(shape.linear_weights, "float32", total_gb):
+            needed += 4 * shape.linear_weights
+        return needed <= available_gb * GB
 
     def _unless_too_large(self, what: str, score: Callable[[], list[Rollout]]) -> list[Rollout]:
         """A card that trains a model in 4 bits may not hold it in 16, and the export is none the worse for that."""

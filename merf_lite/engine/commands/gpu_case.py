@@ -1,4 +1,4 @@
-"""One case of the GPU check. `python -m merf_lite.engine.commands.gpu_case FOLDER` reads case.json and writes result.json."""
+"""One case of the GPU check. Run as a module with a folder, it reads case.json there and writes result.json."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from merf_lite.engine.backends.sampling import Sampling
 from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.backends.sampling import Sampling
 from merf_lite.files import to_json, write_text
 from merf_lite.preset import load_config
 

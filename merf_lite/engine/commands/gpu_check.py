@@ -5,9 +5,7 @@ Each case has a process of its own, since Unsloth patches the libraries and vLLM
 
 import json
 import math
-import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from merf_lite.child import start
 from merf_lite.engine import random_model
 from merf_lite.preflight.machine import Gpu
 
@@ -99,14 +98,15 @@ def _in_own_process(
 ) -> dict[str, Any]:
     folder.mkdir()
     (folder / "case.json").write_text(json.dumps({"overrides": overrides, "expected": expected}), encoding="utf-8")
-    command = [sys.executable, "-m", "merf_lite.engine.commands.gpu_case", str(folder)]
-    variables = {**os.environ, "HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1", **environment}
+    program, variables = ["-m", "merf_lite.engine.commands.gpu_case"], {"HF_HUB_OFFLINE": "1", **environment}
     with (folder / "output.log").open("w+", encoding="utf-8", errors="replace") as log:
-        try:
-            ended = subprocess.run(command, stdout=log, stderr=log, env=variables, timeout=_CASE_SECONDS, check=False)
-            ending = f"It ended with status {ended.returncode}."
-        except subprocess.TimeoutExpired:
-            ending = f"It was stopped after {_CASE_SECONDS // 60} minutes."
+        with start([str(folder)], variables, program, stdout=log, stderr=log) as process:
+            try:
+                ending = f"It ended with status {process.wait(_CASE_SECONDS)}."
+            except subprocess.TimeoutExpired:
+                ending = f"It was stopped after {_CASE_SECONDS // 60} minutes."
+            finally:
+                process.kill()
         if (folder / "result.json").exists():
             return json.loads((folder / "result.json").read_bytes())
         log.seek(0)

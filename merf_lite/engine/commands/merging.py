@@ -13,8 +13,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig
 from transformers.pytorch_utils import Conv1D
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 
-from merf_lite.engine.hub import loading
 from merf_lite.engine.commands.stored_weights import StoredWeights
+from merf_lite.engine.hub import loading
 from merf_lite.errors import MerfError
 from merf_lite.runs.base_weights import TrainedOn, sample_of
 

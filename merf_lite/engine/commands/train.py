@@ -1,8 +1,4 @@
-"""Everything that needs torch.
-
-Unsloth must be imported before transformers, peft and trl, so this module imports none of them until the backend
-is chosen.
-"""
+"""`merf-lite train` and `resume`."""
 
 from __future__ import annotations
 

@@ -12,15 +12,15 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.engine.hardware import Hardware, scratch_folder
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.train.rollouts import Batch
-from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.engine.train.run import Training
 from merf_lite.plan import Plan
 from merf_lite.preflight.fitting import changed
 from merf_lite.preflight.measurements import Measurements, measure
-from merf_lite.preflight.workload import mixes_motivations, sampling_batches
+from merf_lite.preflight.workload import sampling_batches
 from merf_lite.runs.records import Rollout
 
 _LEAST_GROUPS = 8
@@ -89,7 +89,7 @@ class Trial(Training):
         plan = self.plan
         prompts = (self.prompter.prompt(each.question, plan.motivation_text).token_ids for each in plan.train_problems)
         longest: list[Tokens] = list(islice(cycle(heapq.nlargest(count, prompts, key=len)), count))
-        if count > 1 and mixes_motivations(plan.config.train):
+        if count > 1 and plan.config.train.mixes_motivations:
             longest[-1] = self.prompter.prompt(plan.schedule[0].question).token_ids
         return longest
 

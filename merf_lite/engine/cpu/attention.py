@@ -11,11 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from merf_lite.engine.cpu import operators
 from merf_lite.engine.cpu.products import product
-
-# Unlike the public function, these give and take each query's log-sum-exp.
-_KERNEL = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-_KERNEL_BACKWARD = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
 
 # The indices of some keys, and what is added to the scores of a run of query rows on them.
 Block = tuple[Tensor, Tensor]
@@ -38,7 +35,7 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, key: Tensor, value: Tensor, common: int, blocks: Sequence[Block]) -> Tensor:
         results = [
-            _KERNEL(part, key[:, :, indices], value[:, :, indices], attn_mask=mask, scale=1.0)
+            operators.attention(part, key[:, :, indices], value[:, :, indices], attn_mask=mask, scale=1.0)
             for part, (indices, mask) in zip(_by_block(rows, blocks), blocks, strict=True)
         ]
         output, log_sums = (torch.cat(each, dim=2) for each in zip(*results, strict=True))
@@ -64,7 +61,9 @@ class _Attention(torch.autograd.Function):
         parts = zip(*(_by_block(each, blocks) for each in (weighted, rows, output, log_sums)), strict=True)
         for (of_output, part, *results), (indices, mask) in zip(parts, blocks, strict=True):
             seen = key[:, :, indices], value[:, :, indices]
-            found = _KERNEL_BACKWARD(of_output, part, *seen, *results, 0.0, False, attn_mask=mask, scale=1.0)
+            found = operators.attention_backward(
+                of_output, part, *seen, *results, 0.0, False, attn_mask=mask, scale=1.0
+            )
             of_parts.append(found[0])
             of_key.index_add_(2, indices, found[1])
             of_value.index_add_(2, indices, found[2])

@@ -3,6 +3,7 @@
 They read a passing copy of the weights that holds the adapter, and in which projections of one input are joined.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,18 +12,16 @@ from torch import Tensor
 from torch.nn.functional import rms_norm
 from transformers import PreTrainedModel
 
-from merf_lite.engine.cpu.lora import with_adapter
-from merf_lite.engine.cpu.products import dense_weight, for_few_rows, product, suits_onednn, weight_count
-from merf_lite.engine.backends.shared.packing import Attend
-from merf_lite.preflight.machine import has_room_to_fold, host_memory_gb
+from merf_lite.engine.cpu.operators import for_few_rows
+from merf_lite.engine.cpu.products import dense_weight, product, suits_onednn, weight_count, with_adapter
+from merf_lite.preflight.machine import holds_folded_copy, host_memory_gb
 
 
 def can_fold(model: PreTrainedModel) -> bool:
-    """Not in 16 bits, where adding the adapter to the weights would round a small update away."""
     projections = [_base(each) for name, each in model.model.layers.named_modules() if name.endswith("_proj")]
     is_dense = all((weight := dense_weight(each)) is not None and suits_onednn(weight) for each in projections)
-    size = torch.float32.itemsize * sum(map(weight_count, projections))
-    return is_dense and has_room_to_fold(size, host_memory_gb()[0])
+    dtype = str(model.dtype).removeprefix("torch.")
+    return is_dense and holds_folded_copy(sum(map(weight_count, projections)), dtype, host_memory_gb()[0])
 
 
 class FoldedLayers:
@@ -30,7 +29,7 @@ class FoldedLayers:
         self._body: Any = model.model
         self._layers = [_Layer(layer) for layer in self._body.layers]
 
-    def __call__(self, token_ids: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+    def __call__(self, token_ids: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
         """As `run_layers`."""
         hidden = self._body.embed_tokens(token_ids[:, 0])
         cos, sin = (each[:, None] for each in self._body.rotary_emb(hidden, positions))
@@ -52,7 +51,7 @@ class _Layer:
         self.heads = [self.attention.config.num_attention_heads, self.attention.config.num_key_value_heads]
         self.has_head_norms = hasattr(self.attention, "q_norm")
 
-    def add_to(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend) -> None:
+    def add_to(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Callable[..., Tensor]) -> None:
         attention, rows, size = self.attention, len(hidden), cos.size(-1)
         projected = self.qkv(_normed(hidden, self.first_norm)).view(rows, -1, 1, size)
         query_key, value = projected.split([sum(self.heads), self.heads[1]], dim=1)

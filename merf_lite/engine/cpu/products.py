@@ -1,17 +1,19 @@
-"""Products with frozen weights, made fast on a CPU. The values stay the same within float32's rounding.
+"""Linear layers, frozen or with a LoRA adapter, made fast on a CPU. The base weights never change.
 
 torch multiplies through MKL, which on an AMD Zen 5 reaches under half the rate of the oneDNN that torch also ships.
 """
 
-import platform
-from functools import cache, partial
+import weakref
+from functools import partial
 from typing import Any, cast
 
 import torch
 from bitsandbytes.functional import dequantize_4bit
 from bitsandbytes.nn import Linear4bit
+from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
+from merf_lite.engine.cpu import operators
 from merf_lite.preflight.machine import host_memory_gb, keeps_unpacked
 
 
@@ -20,7 +22,7 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     inputs = inputs.to(weight.dtype)
     if not suits_onednn(weight):
         return nn.functional.linear(inputs, weight, bias)
-    return (_OneDnnProduct.apply if torch.is_grad_enabled() else _multiply)(inputs, weight, bias)
+    return (_OneDnnProduct.apply if torch.is_grad_enabled() else operators.multiply)(inputs, weight, bias)
 
 
 def speed_up_on_cpu(model: nn.Module, dtype: torch.dtype) -> None:
@@ -44,35 +46,63 @@ def weight_count(layer: Any) -> int:
 
 
 def suits_onednn(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.dtype == torch.float32 and _has_onednn()
-
-
-def for_few_rows(weight: Tensor) -> Tensor:
-    """A copy in oneDNN's own layout, which is read faster and gives no gradient."""
-    return torch.ops.mkldnn._reorder_linear_weight(weight, 16)
-
-
-def _multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return weight.is_cpu and weight.dtype == torch.float32 and operators.are_available()
 
 
 class _OneDnnProduct(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.weight = weight
-        return _multiply(inputs, weight, bias)
+        return operators.multiply(inputs, weight, bias)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return _multiply(gradients[0], context.weight.T, None), None, None
+        return operators.multiply(gradients[0], context.weight.T, None), None, None
 
 
-@cache
-def _has_onednn() -> bool:
-    """These operators serve torch's compiler and are not public, so another release may lack them."""
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        return False
-    try:
-        return _multiply(torch.ones(1, 2), for_few_rows(torch.ones(1, 2)), None).item() == 2
-    except (AttributeError, RuntimeError):
-        return False
+def fuse(model: nn.Module) -> None:
+    """PEFT writes each output three times, to scale the adapter's share and to add it. This adds it in place."""
+    layers: list[Any] = [each for each in model.modules() if isinstance(each, LoraLayer)]
+    for layer in layers:
+        if (weight := dense_weight(layer.base_layer)) is not None and suits_onednn(weight):
+            # A cycle would keep a dropped model in memory.
+            layer.forward = partial(_fused_forward, weakref.proxy(layer))
+
+
+def with_adapter(layer: Any) -> Tensor:
+    """A linear layer's matrix with its adapter added, if it has one that is on."""
+    if not isinstance(layer, LoraLayer):
+        return cast(Tensor, dense_weight(layer))
+    down, up, scale, weight, _ = _parts(layer)
+    return weight if layer.disable_adapters else torch.addmm(weight, up, down, alpha=scale)
+
+
+def _parts(layer: Any) -> tuple[Tensor, Tensor, float, Any, Tensor | None]:
+    (name,), base = layer.active_adapters, layer.base_layer
+    return layer.lora_A[name].weight, layer.lora_B[name].weight, layer.scaling[name], dense_weight(base), base.bias
+
+
+def _fused_forward(layer: Any, inputs: Tensor) -> Tensor:
+    if layer.disable_adapters:
+        return layer.base_layer(inputs)
+    return _Fused.apply(inputs.reshape(-1, layer.in_features).float(), *_parts(layer)).view(
+        *inputs.shape[:-1], layer.out_features
+    )
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, inputs: Tensor, down: Tensor, up: Tensor, scale: float, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        narrow = product(inputs, down).mul_(scale)
+        context.save_for_backward(inputs, narrow, down, up)
+        context.scale, context.weight = scale, weight
+        return product(inputs, weight, bias).addmm_(narrow, up.T)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (gradient,), (inputs, narrow, down, up) = gradients, context.saved_tensors
+        of_narrow = product(gradient, up.T).mul_(context.scale)
+        of_inputs = product(gradient, context.weight.T).addmm_(of_narrow, down)
+        return of_inputs, of_narrow.T @ inputs, (narrow.T @ gradient).T, None, None, None

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from transformers import PreTrainedConfig
 
 from merf_lite.engine.backends import shared
+from merf_lite.engine.backends.sampling import Tokens
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.backends.sampling import Tokens
 from merf_lite.plan import Plan
 from merf_lite.preflight.findings import refuse_errors
 from merf_lite.preflight.report import Report, check_plan
-from merf_lite.preflight.workload import PromptLengths, Shape, Workload, common_start
+from merf_lite.preflight.workload import PromptLengths, Shape, Workload, common_prefix_length
 
 
 def check_setup(
@@ -32,7 +32,7 @@ def workload_of(
     if (shape := Shape.of(architecture)) is None:
         return None
     obstacle = shared.obstacle(architecture, longest_prompt + plan.config.train.max_new_tokens)
-    return Workload(shape, PromptLengths(longest_prompt, common_start(training_prompts)), obstacle is None)
+    return Workload(shape, PromptLengths(longest_prompt, common_prefix_length(training_prompts)), obstacle is None)
 
 
 def require_sound(report: Report, listener: Listener) -> None:

@@ -7,21 +7,24 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from transformers import TrainerCallback
 
+from merf_lite.engine.backends.base import Backend
 from merf_lite.engine.failures import GradientGuard
+from merf_lite.engine.hardware import Hardware
+from merf_lite.engine.listener import Listener
+from merf_lite.engine.train.rollouts import RolloutMaker
+from merf_lite.engine.train.step import GrpoStep
 from merf_lite.files import to_json
 from merf_lite.motivation import NONE
+from merf_lite.plan import Plan
 from merf_lite.runs import store
 from merf_lite.runs.alarms import Watch
 from merf_lite.runs.records import summarize_evaluation, summarize_step
 from merf_lite.runs.writer import RunWriter
 from merf_lite.tasks import Problem
-
-if TYPE_CHECKING:
-    from merf_lite.engine.train.run import Training
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +32,20 @@ log = logging.getLogger(__name__)
 class Recorder(TrainerCallback):
     """`earlier` holds the metrics of the steps before the checkpoint that the run continues from."""
 
-    def __init__(self, training: "Training", writer: RunWriter, earlier: Sequence[dict[str, Any]]) -> None:
-        self._training, self._writer = training, writer
-        self._plan, self._trainer, self._listener = training.plan, training.trainer, training.listener
-        self._guard = GradientGuard(training.backend.model, has_scaler=self._trainer.accelerator.scaler is not None)
+    def __init__(
+        self,
+        plan: Plan,
+        trainer: GrpoStep,
+        backend: Backend,
+        rollouts: RolloutMaker,
+        hardware: Hardware,
+        listener: Listener,
+        writer: RunWriter,
+        earlier: Sequence[dict[str, Any]],
+    ) -> None:
+        self._plan, self._trainer, self._backend, self._rollouts = plan, trainer, backend, rollouts
+        self._hardware, self._listener, self._writer = hardware, listener, writer
+        self._guard = GradientGuard(backend.model, has_scaler=trainer.accelerator.scaler is not None)
         self._watch = Watch(self._plan.config, self._plan.task.rubric)
         for row in earlier:
             self._watch.observe(row)
@@ -76,7 +89,7 @@ class Recorder(TrainerCallback):
         if is_saved:
             self.save()
         if step == config.train.steps:
-            self._writer.add_adapter(self._training.backend.save_adapter)
+            self._writer.add_adapter(self._backend.save_adapter)
         if is_validated:
             self._evaluate(plan.validation_problems, NONE, store.VALIDATION)
         if is_evaluated:
@@ -103,10 +116,10 @@ class Recorder(TrainerCallback):
             # Without a KL penalty, or with every group skipped, there is no reference pass to measure it by.
             "kl": logs.get("kl") if self._plan.config.train.kl else None,
             **{name: logs[name] for name in ("grad_norm", "loss", "learning_rate")},
-            "sampler_gap": self._training.sampler_gap,
+            "sampler_gap": self._trainer.batch.sampler_gap,
             "sampler_correction": self._trainer.correction,
             "seconds": time.monotonic() - self._step_began,
-            "peak_memory_gb": self._training.hardware.peak_memory_gb(),
+            "peak_memory_gb": self._hardware.peak_memory_gb(),
         }
         self._writer.add_step(metrics, rollouts)
         self.step, self._is_updating = step, False
@@ -131,10 +144,8 @@ class Recorder(TrainerCallback):
     def _evaluate(self, problems: Sequence[Problem], motivation: str, folder: str) -> None:
         if self._writer.has_evaluation(self.step, motivation, folder):
             return
-        began, plan, training = time.monotonic(), self._plan, self._training
-        batch = training.rollouts.for_evaluation(
-            training.backend, problems, plan.eval_motivations[motivation], self.step
-        )
+        began, plan = time.monotonic(), self._plan
+        batch = self._rollouts.for_evaluation(self._backend, problems, plan.eval_motivations[motivation], self.step)
         summary = {
             "step": self.step,
             "motivation": motivation,
@@ -153,5 +164,5 @@ class Recorder(TrainerCallback):
             trainer.callback_handler.on_log(trainer.args, trainer.state, trainer.control, scores)
 
     def _save_checkpoint(self, folder: Path) -> None:
-        self._training.backend.save_adapter(folder)
+        self._backend.save_adapter(folder)
         self._trainer.save_training_state(folder)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from merf_lite.config import Config
 from merf_lite.engine.backends.base import Backend
 from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.plan import Plan
@@ -24,6 +25,8 @@ class Batch:
     rollouts: list[Rollout]
     # Tied groups that gave their place to another problem's.
     replaced: list[Rollout] = field(default_factory=list)
+    # At the steps where it is measured.
+    sampler_gap: dict[str, float] | None = None
 
     @property
     def completions(self) -> list[Tokens]:
@@ -79,6 +82,12 @@ def roll_out(
     return Batch(token_ids, samples, [judged(each, i // sampling.per_prompt) for i, each in enumerate(samples)])
 
 
+def evaluation_sampling(config: Config, prompter: Prompter) -> Sampling:
+    """The same random numbers at every step and in `merf-lite eval`, so that a change in score comes from the model."""
+    seed = stable_hash("eval", config.train.seed)
+    return Sampling(config.eval.samples, config.eval.temperature, config.train.max_new_tokens, seed, prompter)
+
+
 class RolloutMaker:
     """Makes a run's rollouts. Building one measures every prompt that the run will use."""
 
@@ -101,8 +110,7 @@ class RolloutMaker:
     def training_prompts(self) -> Iterator[Tokens]:
         """A sample that holds both kinds of prompt if a schedule leaves some without the motivation."""
         plan = self._plan
-        is_mixed = plan.config.train.motivation_share < 1 or plan.config.train.motivation_fade_steps
-        for text in {plan.motivation_text, "" if is_mixed else plan.motivation_text}:
+        for text in {plan.motivation_text, "" if plan.config.train.mixes_motivations else plan.motivation_text}:
             for problem in plan.schedule[:_SAMPLED_PROMPTS]:
                 yield self._prompter.prompt(problem.question, text).token_ids
 
@@ -127,8 +135,5 @@ class RolloutMaker:
         return batch
 
     def for_evaluation(self, backend: Backend, problems: Sequence[Problem], motivation_text: str, step: int) -> Batch:
-        train, settings = self._plan.config.train, self._plan.config.eval
-        # The same random numbers at every step, so that a change in the score comes from the model.
-        seed = stable_hash("eval", train.seed)
-        sampling = Sampling(settings.samples, settings.temperature, train.max_new_tokens, seed, self._prompter)
+        sampling = evaluation_sampling(self._plan.config, self._prompter)
         return roll_out(backend, self._plan.task, problems, [motivation_text] * len(problems), sampling, step)

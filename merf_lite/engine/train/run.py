@@ -6,18 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from merf_lite.engine.train import preflight as checking
 from merf_lite.engine import hub
-from merf_lite.engine.train import settings as trainer_settings
+from merf_lite.engine.backends.loading import load_backend
 from merf_lite.engine.failures import Diverged, out_of_memory
 from merf_lite.engine.fallbacks import installed_versions
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.backends.loading import build_trainer, load_backend
 from merf_lite.engine.logs import RunLog
+from merf_lite.engine.train import preflight, settings
 from merf_lite.engine.train.recorder import Recorder
 from merf_lite.engine.train.rollouts import Batch, RolloutMaker
 from merf_lite.engine.train.sampler_gap import sampler_gap
+from merf_lite.engine.train.step import build_trainer
 from merf_lite.errors import MerfError
 from merf_lite.plan import Plan
 from merf_lite.runs.base_weights import TrainedOn
@@ -35,23 +35,22 @@ class Training:
         self, plan: Plan, hardware: Hardware, out: Path, listener: Listener, trained_on: TrainedOn | None = None
     ) -> None:
         self.hardware, self.out, self.listener = hardware, out, listener
-        self.sampler_gap: dict[str, float] | None = None
         self._log = RunLog()
         with self._log.capturing():
-            machine_settings = trainer_settings.machine_settings(plan.config, hardware)
+            machine_settings = settings.machine_settings(plan.config, hardware)
             architecture = hub.load_architecture(plan.config.model.name)
             self.prompter = hub.load_prompter(plan.config, architecture)
             self.plan = plan = plan.fitted_to(self.prompter.count_tokens)
             self.rollouts = RolloutMaker(plan, self.prompter)
             longest, prompts = self.rollouts.longest_prompt, self.rollouts.training_prompts
-            checking.require_sound(checking.check_setup(plan, hardware, architecture, longest, prompts), listener)
+            preflight.require_sound(preflight.check_setup(plan, hardware, architecture, longest, prompts), listener)
             self.backend = load_backend(
                 plan.config, hardware, self.prompter, self.rollouts.max_length, listener, trained_on
             )
             self._base_weights = trained_on.base if trained_on else self.backend.base_weights
 
             self.trainer = build_trainer(plan, hardware, self.backend, self.rollouts.max_length, self._make_batch, out)
-            requested = trainer_settings.requested_settings(plan.config, self.rollouts.max_length)
+            requested = settings.requested_settings(plan.config, self.rollouts.max_length)
             self._setting_names = [*requested, *machine_settings, "use_vllm"]
 
     def run(self) -> Run:
@@ -62,7 +61,10 @@ class Training:
 
     def record(self, writer: RunWriter) -> Run:
         """Trains from the writer's checkpoint, or from the start."""
-        recorder = Recorder(self, writer, earlier=writer.begin(self._setup()))
+        earlier = writer.begin(self._setup())
+        recorder = Recorder(
+            self.plan, self.trainer, self.backend, self.rollouts, self.hardware, self.listener, writer, earlier
+        )
         if checkpoint := writer.checkpoint:
             self.backend.load_adapter(checkpoint.path)
         self.trainer.add_callback(recorder)
@@ -90,7 +92,7 @@ class Training:
 
     def _make_batch(self, problem_ids: Sequence[str], step: int) -> Batch:
         batch = self.rollouts.for_training(self.backend, problem_ids, step)
-        self.sampler_gap = sampler_gap(self.backend, batch, self.plan.config.train.temperature, step)
+        batch.sampler_gap = sampler_gap(self.backend, batch, self.plan.config.train.temperature, step)
         return batch
 
     def _setup(self) -> dict[str, Any]:

@@ -1,10 +1,19 @@
-"""Truncated importance weights, for tokens that were drawn from other probabilities than the trainer's."""
+"""How far the sampler's probabilities are from the trainer's, and importance weights that correct for it."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from merf_lite.engine.backends.base import Backend
+from merf_lite.engine.train.rollouts import Batch
+
+log = logging.getLogger(__name__)
+
+_FIRST_STEP = 5
+_EVERY = 10
+_TOKENS = 128
 # TRL's default.
 CAP = 3.0
 
@@ -30,3 +39,26 @@ def importance_weights(
         "capped": (used == CAP).float().mean(),
     }
     return weights.to(logprobs.device), {name: figure.item() for name, figure in figures.items()}
+
+
+def sampler_gap(backend: Backend, batch: Batch, temperature: float, step: int) -> dict[str, float] | None:
+    """Per token, how far the sampler's log-probabilities are from the model's with the adapter on, and with it off.
+
+    A sampler that ignores the adapter would train all night on the base model's text.
+    """
+    if step != _FIRST_STEP and step % _EVERY:
+        return None
+    row = max(range(len(batch.samples)), key=lambda row: len(batch.samples[row].token_ids))
+    prompt, sample = batch.prompts[row // batch.group_size], batch.samples[row]
+
+    def gap() -> float:
+        found = backend.logprobs(prompt, sample.token_ids[:_TOKENS], temperature)
+        return sum(abs(ours - its) for ours, its in zip(found, sample.logprobs, strict=False)) / len(found)
+
+    try:
+        with backend.model.disable_adapter():
+            to_base = gap()
+        return {"adapter": gap(), "base": to_base}
+    except Exception:  # A diagnosis is not worth a run.
+        log.warning("The sampler could not be checked.", exc_info=True)
+        return None

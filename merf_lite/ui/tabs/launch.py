@@ -9,7 +9,7 @@ from typing import Any
 import gradio as gr
 
 from merf_lite.errors import MerfError
-from merf_lite.motivation import BUILT_IN, NONE
+from merf_lite.motivation import BUILT_IN, GROUND_TRUTH, NONE
 from merf_lite.preset import Preset
 from merf_lite.studies.design import BUILT_IN_ARMS
 from merf_lite.ui import previews, uploads
@@ -57,7 +57,7 @@ class LaunchTab:
         self._about = view("preset-about", self._describe(first.preset))
         self._motivation = gr.Radio(_motivations(first), value=first.motivation, label="Motivation", info=_MOTIVATIONS)
         with gr.Row(visible=False, elem_classes="controls") as self._study:
-            self._arms = gr.CheckboxGroup(BUILT_IN_ARMS, value=[NONE, "ground-truth"], label="Arms", scale=5)
+            self._arms = gr.CheckboxGroup(BUILT_IN_ARMS, value=[NONE, GROUND_TRUTH], label="Arms", scale=5)
             self._seeds = box("Seeds", "3", min_width=70)
         (model_key, model_label), *numbers = CONTROLS.items()
         with gr.Row(elem_classes="controls"):

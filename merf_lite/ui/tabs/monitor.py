@@ -8,12 +8,13 @@ from typing import Any
 import gradio as gr
 
 from merf_lite import charts
+from merf_lite.child import tail
 from merf_lite.errors import MerfError
 from merf_lite.runs.store import EVALS, METRICS, Run
 from merf_lite.ui.entries import RUN, STUDY, Entry, find_entry, list_entries
 from merf_lite.ui.folder import RunsFolder
 from merf_lite.ui.index import stamp_of
-from merf_lite.ui.jobs import as_typed, tail
+from merf_lite.ui.jobs import as_typed
 from merf_lite.ui.plots import Plot, from_chart, live_plots
 from merf_lite.ui.views import after, clicked, memory, message, on, render, unless_shown, view
 

@@ -9,7 +9,7 @@ from typing import Any
 import gradio as gr
 
 from merf_lite.errors import MerfError
-from merf_lite.motivation import BUILT_IN
+from merf_lite.motivation import BUILT_IN, GROUND_TRUTH
 from merf_lite.preset import Preset
 from merf_lite.runs.records import Rollout
 from merf_lite.ui.folder import RunsFolder
@@ -103,7 +103,7 @@ def build(playground: Playground, tab: gr.Tab, current: gr.Textbox) -> None:
         source = gr.Dropdown([], label="Run or preset", min_width=220, scale=3)
         problem = gr.Dropdown([], label="Held-out problem", min_width=220, scale=3)
         motivation = gr.Dropdown(
-            list(BUILT_IN), value="ground-truth", label="Motivation in the prompt", filterable=False, scale=2
+            list(BUILT_IN), value=GROUND_TRUTH, label="Motivation in the prompt", filterable=False, scale=2
         )
     shown = view("playground-problem")
     view("answer-heading", "<h2>Answer it yourself</h2>")

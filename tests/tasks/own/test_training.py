@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from merf_lite import MerfError, Run, engine
+from merf_lite import MerfError, Run
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.hub import load_architecture
 from merf_lite.plan import make_plan
 from merf_lite.preset import load_config

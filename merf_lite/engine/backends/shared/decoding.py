@@ -8,8 +8,8 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from merf_lite.engine.backends.sampling import Draws, Sample, Sampling, Tokens
-from merf_lite.engine.cpu.folded import FoldedLayers, can_fold
 from merf_lite.engine.backends.shared.packing import Attend, Context, extended, run_layers, split_prompts
+from merf_lite.engine.cpu.folded import FoldedLayers, can_fold
 
 Layers = Callable[[Tensor, Tensor, Attend], Tensor]
 

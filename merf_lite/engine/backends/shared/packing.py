@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 import torch
@@ -10,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from merf_lite.engine.cpu.products import suits_onednn
 from merf_lite.engine.backends.sampling import Tokens
 from merf_lite.engine.cpu import attention as cpu_attention
-from merf_lite.preflight.workload import CPU_BLOCK, GPU_BLOCK
+from merf_lite.engine.cpu.products import suits_onednn
+from merf_lite.preflight.workload import CPU_BLOCK, GPU_BLOCK, common_prefix_length
 
 ATTENTION = "shared_prefix"
 EVERY = -1
@@ -55,8 +54,7 @@ def split_prompts(prompts: Sequence[Tokens]) -> tuple[Piece, list[Piece]]:
 
     A prompt's last token is in neither. It opens each rollout's piece, whose own outputs then predict all its tokens.
     """
-    columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
-    shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+    shared = common_prefix_length(prompts)
     return Piece(prompts[0][:shared]), [Piece(prompt[shared:-1], shared, g) for g, prompt in enumerate(prompts)]
 
 

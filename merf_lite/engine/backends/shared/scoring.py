@@ -4,64 +4,84 @@ Micro-batches attend to detached copies of the shared keys and values. Their gra
 then go back through the shared text in one pass.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from merf_lite.engine.cpu.products import product
 from merf_lite.engine.backends.sampling import Tokens
 from merf_lite.engine.backends.shared.packing import Context, Piece, extended, hidden_states, split_prompts
+from merf_lite.engine.cpu.products import product
 from merf_lite.preflight.workload import LOGIT_ROWS
 
 # Keeps small probabilities above the least that float16 holds.
 _LIFT = 1024
 
 
-def micro_batch_logprobs(
-    model: PreTrainedModel, prompts: Sequence[Tokens], completions: Sequence[Tokens], size: int, temperature: float
-) -> Iterator[list[Tensor]]:
-    """Yields the log-probabilities of `size` completions at a time. Each prompt has an equal run of completions.
+class SharedScorer:
+    """Scores any rows in any order. A group's question is computed once for as long as its rows come in a run.
 
-    For gradients, call `backward` on each micro-batch's loss before taking the next, and exhaust the iterator.
+    For gradients, call `backward` on each result's loss before asking for the next, and `finish` after the last.
     """
-    group_size = len(completions) // len(prompts)
-    groups_at_once = max(1, size // group_size)
-    start, questions = split_prompts(prompts)
 
-    def piece(row: int) -> Piece:
-        prompt = prompts[row // group_size]
-        return Piece([prompt[-1], *completions[row][:-1]], len(prompt) - 1, row // group_size, row)
+    def __init__(
+        self, model: PreTrainedModel, prompts: Mapping[int, Tokens], group_size: int, temperature: float
+    ) -> None:
+        """`prompts` are by group. Row `r` belongs to group `r // group_size`."""
+        self._model, self._prompts, self._group_size, self._temperature = model, prompts, group_size, temperature
+        self._start, questions = split_prompts(list(prompts.values()))
+        self._questions = {group: replace(piece, group=group) for group, piece in zip(prompts, questions, strict=True)}
+        self._common: _Shared | None = None
+        self._open: _Shared | None = None
 
-    with _shared(model, [start], None) as common:
-        for first in range(0, len(prompts), groups_at_once):
-            batch = questions[first : first + groups_at_once]
-            rows = range(first * group_size, (first + len(batch)) * group_size)
-            with _shared(model, batch, common) as context:
-                for micro_batch in (rows[i : i + size] for i in range(0, len(rows), size)):
-                    hidden = hidden_states(model, [piece(row) for row in micro_batch], context)
-                    yield _logprobs(model.lm_head, hidden, [completions[row] for row in micro_batch], temperature)
+    def logprobs(self, completions: Mapping[int, Tokens]) -> list[Tensor]:
+        """`completions` are by row."""
+        self._common = self._common or _Shared(self._model, [self._start], None)
+        questions = [self._questions[group] for group in sorted({row // self._group_size for row in completions})]
+        if not self._open or self._open.pieces != questions:
+            self._close_questions()
+            self._open = _Shared(self._model, questions, self._common.context)
+        pieces = []
+        for row, completion in completions.items():
+            prompt = self._prompts[group := row // self._group_size]
+            pieces.append(Piece([prompt[-1], *completion[:-1]], len(prompt) - 1, group, row))
+        hidden = hidden_states(self._model, pieces, self._open.context)
+        return _logprobs(self._model.lm_head, hidden, list(completions.values()), self._temperature)
+
+    def finish(self) -> None:
+        """Sends the gathered gradients back through the shared text."""
+        self._close_questions()
+        if self._common:
+            self._common.backward()
+        self._common = None
+
+    def _close_questions(self) -> None:
+        if self._open:
+            self._open.backward()
+        self._open = None
 
 
-@contextmanager
-def _shared(model: PreTrainedModel, pieces: Sequence[Piece], past: Context | None) -> Iterator[Context]:
-    context = extended(model, pieces, past)
-    if context is past:
-        yield context
-        return
+class _Shared:
+    """Computed text. `context` holds detached copies of its keys and values, on which gradients gather."""
 
-    def detached(tensors: list[Tensor]) -> list[Tensor]:
-        return [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in tensors]
+    def __init__(self, model: PreTrainedModel, pieces: Sequence[Piece], past: Context | None) -> None:
+        def detached(tensors: list[Tensor]) -> list[Tensor]:
+            return [tensor.detach().requires_grad_(tensor.requires_grad) for tensor in tensors]
 
-    copy = Context(context.labels, detached(context.keys), detached(context.values))
-    yield copy
-    pairs = zip(context.keys + context.values, copy.keys + copy.values, strict=True)
-    gradients = [(original, twin.grad) for original, twin in pairs if twin.grad is not None]
-    if gradients:
-        originals, totals = zip(*gradients, strict=True)
-        torch.autograd.backward(originals, totals)
+        self.pieces, self._computed = pieces, extended(model, pieces, past)
+        labels, keys, values = self._computed.labels, self._computed.keys, self._computed.values
+        # With no tokens to add, the gradients gather on `past`, whose owner sends them on.
+        self.context = past if past and self._computed is past else Context(labels, detached(keys), detached(values))
+
+    def backward(self) -> None:
+        if self.context is self._computed:
+            return
+        pairs = zip(self._computed.keys + self._computed.values, self.context.keys + self.context.values, strict=True)
+        if gradients := [(original, twin.grad) for original, twin in pairs if twin.grad is not None]:
+            originals, totals = zip(*gradients, strict=True)
+            torch.autograd.backward(originals, totals)
 
 
 def _logprobs(head: nn.Linear, hidden: Tensor, completions: Sequence[Tokens], temperature: float) -> list[Tensor]:

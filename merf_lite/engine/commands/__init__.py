@@ -1,0 +1,1 @@
+"""What train, eval, export, check, doctor and the playground run."""

@@ -1,0 +1,1 @@
+"""Tuning for CPUs. Results equal the plain computation's within rounding, and none of it runs on a GPU."""

@@ -1,0 +1,34 @@
+"""The private torch operators that the tuning uses. Another release or build may lack them, and is then not tuned."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from merf_lite.preflight.machine import is_x86
+
+_linear: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+_reorder: Any = getattr(torch.ops.mkldnn, "_reorder_linear_weight", None)
+# Unlike the public function, these give and take each query's log-sum-exp.
+attention: Any = getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", None)
+attention_backward: Any = getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu_backward", None)
+
+
+def multiply(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return _linear(inputs, weight, bias, "none", [], "")
+
+
+def for_few_rows(weight: Tensor) -> Tensor:
+    """A copy in oneDNN's own layout, which is read faster and gives no gradient."""
+    return _reorder(weight, 16)
+
+
+@cache
+def are_available() -> bool:
+    if not is_x86() or None in (_linear, _reorder, attention, attention_backward):
+        return False
+    try:
+        return multiply(torch.ones(1, 2), for_few_rows(torch.ones(1, 2)), None).item() == 2
+    except RuntimeError:
+        return False
