@@ -49,20 +49,26 @@ def _scale_losses_on_a_cpu():
 def _multiply_in_float32():
     """As a card does: 16 bits in and out, and sums in 32. Most CPUs emulate 16-bit products, dozens of times slower."""
 
-    def widened(kernel, writes_first):
+    def widened(name):
+        kernel = torch.library.get_kernel(f"aten::{name}", "CPU")
+        returning = getattr(torch.ops.aten, name.removesuffix(".out").removesuffix("_"))
+
         def multiply(keys, first, *rest, **options):
             if first.dtype not in (torch.float16, torch.bfloat16):
                 return kernel.call_boxed(keys, first, *rest, **options)
-            wide, spare = tree_map_only(torch.Tensor, torch.Tensor.float, ((first, *rest), options))
-            wide = kernel.call_boxed(keys, *wide, **spare)
-            return first.copy_(wide) if writes_first else tree_map_only(torch.Tensor, lambda x: x.to(first.dtype), wide)
+            out = first if name.endswith("_") else options.pop("out", None)
+            arguments, options = tree_map_only(torch.Tensor, torch.Tensor.float, ((first, *rest), options))
+            with torch.autocast("cpu", enabled=False):
+                result = tree_map_only(
+                    torch.Tensor, lambda each: each.to(first.dtype), returning(*arguments, **options)
+                )
+            return result if out is None else out.resize_(result.shape).copy_(result)
 
         return multiply
 
-    for name in ("mm", "addmm", "addmm_", "bmm", "_scaled_dot_product_flash_attention_for_cpu_backward"):
-        kernel = torch.library.get_kernel(f"aten::{name}", "CPU")
+    for name in ("mm", "mm.out", "addmm", "addmm_", "bmm", "_scaled_dot_product_flash_attention_for_cpu_backward"):
         with warnings.catch_warnings(action="ignore"):
-            _OPERATORS.impl(name, widened(kernel, name.endswith("_")), "CPU", with_keyset=True)
+            _OPERATORS.impl(name, widened(name), "CPU", with_keyset=True)
 
 
 @contextmanager
