@@ -1,7 +1,7 @@
 """Reading text as people save it, and writing files that are never seen half-written."""
 
-import codecs
 import errno
+import io
 import json
 import math
 import os
@@ -12,13 +12,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from merf_lite.encoding import SAVE_AS_UTF8, detect_encoding
 from merf_lite.errors import MerfError
 
 MAX_TEXT_BYTES = 256 * 1024
 
 
 def read_text(path: Path, what: str) -> str:
-    """A small file in UTF-8, UTF-16 with a byte order mark or Windows-1252, with its line ends as `\\n`."""
+    """A small file in the encoding that it was saved in, with its line ends as `\\n`."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_TEXT_BYTES + 1)
@@ -27,15 +28,11 @@ def read_text(path: Path, what: str) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise MerfError(f"The {what} {path} is over the limit of {MAX_TEXT_BYTES // 1024} KB. Is it the right file?")
 
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
+    with suppress(UnicodeError):
+        text = data.decode(detect_encoding(io.BytesIO(data), f"The {what} {path}"))
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise MerfError(f"The {what} {path} is not a text file. Save it as plain UTF-8 text.")
+    raise MerfError(f"The {what} {path} is not a text file. {SAVE_AS_UTF8}")
 
 
 @contextmanager

@@ -4,13 +4,15 @@ import hashlib
 import json
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, count, islice
 
 from merf_lite.config import Config, TrainSettings
 from merf_lite.motivation import NONE, PLACEBO, write_motivation
 from merf_lite.placebo import CountTokens
+from merf_lite.prompting import Prompter
+from merf_lite.screening import Screen
 from merf_lite.stats import stable_hash
 from merf_lite.tasks import Problem, Task, load_task
 
@@ -33,6 +35,9 @@ class Plan:
     test_problems: list[Problem]
     # Digests of what the run learns from and is measured by, under the names that a refused resume gives.
     fingerprint: dict[str, str]
+    # Set by `fitted_to`: the ids that task.skip_bad_rows left out, and what to say of a row that is too long.
+    skipped: frozenset[str] = frozenset()
+    too_long: str = ""
 
     @property
     def train_problems(self) -> list[Problem]:
@@ -50,7 +55,8 @@ class Plan:
         wanted = size * train.replace_tied
         rng = random.Random(stable_hash("spares", train.seed, step))
         drawn = rng.sample(self.pool, min(len(self.pool), wanted + size))
-        return [problem for problem in drawn if problem.id not in scheduled][:wanted]
+        spares = [problem for problem in drawn if problem.id not in scheduled][:wanted]
+        return [problem for problem in spares if problem.id not in self.skipped]
 
     def is_due(self, step: int, every: int) -> bool:
         """Whether something that happens every so many steps, and at the last one, happens now."""
@@ -61,8 +67,38 @@ class Plan:
         train = self.config.train
         return _motivated_so_far(train, step) - _motivated_so_far(train, step - 1) if self.motivation_text else 0
 
-    def fitted_to(self, count_tokens: CountTokens) -> "Plan":
-        """With any placebo cut to length in the model's own tokens."""
+    def fitted_to(self, prompter: Prompter, context: int | None, notice: Callable[[str], object]) -> "Plan":
+        """Settles what needs the tokenizer: the placebo's length, and the questions that the model cannot take.
+
+        Problems are skipped only after they are drawn, and the fingerprint stays. So a bad row that a run never meets
+        changes nothing, and arms keep the same problems at the same steps even if one has to skip more.
+        """
+        plan = self._with_placebo(prompter.count_tokens)
+        if not self.task.origins:
+            return plan
+        screen = Screen(self.task, prompter, context, self.config.train.max_new_tokens)
+
+        def is_trainable(problem: Problem) -> bool:
+            return screen.keeps(problem, [plan.motivation_text])
+
+        def substitute(place: int) -> Problem:
+            rng = random.Random(stable_hash("substitute", self.config.train.seed, place))
+            return next(filter(is_trainable, (rng.choice(self.pool) for _ in count())))
+
+        if not any(map(is_trainable, chain(self.schedule, self.pool))):
+            raise screen.nothing_left("training")
+        schedule = [each if is_trainable(each) else substitute(place) for place, each in enumerate(self.schedule)]
+        fitted = replace(plan, schedule=schedule)
+        fitted = replace(
+            fitted,
+            skipped=frozenset(each.id for each in fitted.train_problems if not is_trainable(each)),
+            validation_problems=[each for each in self.validation_problems if screen.keeps(each, [""])],
+            test_problems=screen.test_problems(self.test_problems, list(plan.eval_motivations.values())),
+        )
+        screen.report(notice)
+        return replace(fitted, too_long=screen.too_long)
+
+    def _with_placebo(self, count_tokens: CountTokens) -> "Plan":
         if PLACEBO not in (self.config.motivation, *self.eval_motivations):
             return self
         placebo = write_motivation(PLACEBO, self.task.rubric, count_tokens)

@@ -114,6 +114,11 @@ class Prompter:
     def count_tokens(self, text: str) -> int:
         return len(self._encode(text))
 
+    def control_token_in(self, text: str) -> str | None:
+        """A token in the text that only the chat template may write, such as `<|im_end|>`."""
+        found = (token for token in self._control_tokens.values() if token in text)
+        return next((token for token in found if token not in (THINK_OPEN, "</think>")), None)
+
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, truncation=False, verbose=False)
 
@@ -149,10 +154,8 @@ class Prompter:
         return next((token for token in self._encode(after_reply) if token in self._control_tokens), None)
 
     def _refuse_control_tokens(self, texts: list[str]) -> None:
-        joined = "\n".join(texts)
-        for token in self._control_tokens.values():
-            if token in joined and token not in (THINK_OPEN, "</think>"):
-                raise MerfError(
-                    f"The prompt's text holds {token}, which this model reads as a control token. Remove it from "
-                    "the question, motivation or prompt settings: the chat template adds such tokens itself."
-                )
+        if token := self.control_token_in("\n".join(texts)):
+            raise MerfError(
+                f"The prompt's text holds {token}, which this model reads as a control token. Remove it from "
+                "the question, motivation or prompt settings: the chat template adds such tokens itself."
+            )

@@ -29,10 +29,10 @@ def check(config: Config, listener: Listener, *, weights: bool = True) -> Report
     from merf_lite.engine.queue import own_gpu
 
     if not weights:
-        return _without_weights(plan, detect(config.engine, listener))[0]
+        return _without_weights(plan, detect(config.engine, listener), listener)[0]
     with own_gpu(listener):
         hardware = set_up(config.engine, listener)
-        report, workload = _without_weights(plan, hardware)
+        report, workload = _without_weights(plan, hardware, listener)
         if has_error(report.findings):
             return report
         if not hardware.gpu and report.memory and not report.memory.fits:
@@ -42,7 +42,7 @@ def check(config: Config, listener: Listener, *, weights: bool = True) -> Report
         return _with_weights(plan, hardware, workload, report, listener)
 
 
-def _without_weights(plan: Plan, hardware: Hardware) -> tuple[Report, Workload | None]:
+def _without_weights(plan: Plan, hardware: Hardware, listener: Listener) -> tuple[Report, Workload | None]:
     from merf_lite.engine import checking, hub, trainer_settings
     from merf_lite.engine.logs import RunLog
     from merf_lite.engine.rollouts import RolloutMaker
@@ -51,7 +51,7 @@ def _without_weights(plan: Plan, hardware: Hardware) -> tuple[Report, Workload |
         trainer_settings.trackers(plan.config.train)
         architecture = hub.load_architecture(plan.config.model.name)
         prompter = hub.load_prompter(plan.config, architecture)
-        plan = plan.fitted_to(prompter.count_tokens)
+        plan = plan.fitted_to(prompter, getattr(architecture, "max_position_embeddings", None), listener.notice)
         rollouts = RolloutMaker(plan, prompter)
         prompts = rollouts.longest_prompt, list(rollouts.training_prompts)
         report = checking.check_setup(plan, hardware, architecture, *prompts)

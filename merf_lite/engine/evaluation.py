@@ -21,6 +21,7 @@ from merf_lite.preflight.findings import refuse_errors
 from merf_lite.preflight.report import check_context
 from merf_lite.runs.evaluation_plan import EvaluationPlan
 from merf_lite.runs.records import Rollout, summarize_evaluation
+from merf_lite.screening import Screen
 from merf_lite.stats import stable_hash
 from merf_lite.tasks import Problem
 
@@ -78,9 +79,12 @@ def _evaluate(
     architecture = hub.load_architecture(config.model.name)
     prompter = hub.load_prompter(config, architecture)
     motivation = write_motivation(config.motivation, plan.task.rubric, prompter.count_tokens)
-    longest = max(len(prompter.prompt(problem.question, motivation).token_ids) for problem in plan.problems)
     context = getattr(architecture, "max_position_embeddings", None)
-    refuse_errors([check_context(longest, config.train.max_new_tokens, context)])
+    screen = Screen(plan.task, prompter, context, config.train.max_new_tokens)
+    plan = replace(plan, problems=screen.for_evaluation(plan.problems, config))
+    screen.report(listener.notice)
+    longest = max(len(prompter.prompt(problem.question, motivation).token_ids) for problem in plan.problems)
+    refuse_errors([check_context(longest, config.train.max_new_tokens, context, screen.too_long)])
     max_length = longest + config.train.max_new_tokens
     backend = load_backend(config, hardware, prompter, max_length, listener, plan.trained_on)
     if adapter:

@@ -39,7 +39,8 @@ class Training:
             machine_settings = trainer_settings.machine_settings(plan.config, hardware)
             architecture = hub.load_architecture(plan.config.model.name)
             self.prompter = hub.load_prompter(plan.config, architecture)
-            self.plan = plan = plan.fitted_to(self.prompter.count_tokens)
+            context = getattr(architecture, "max_position_embeddings", None)
+            self.plan = plan = plan.fitted_to(self.prompter, context, listener.notice)
             self.rollouts = RolloutMaker(plan, self.prompter)
             longest, prompts = self.rollouts.longest_prompt, self.rollouts.training_prompts
             checking.require_sound(checking.check_setup(plan, hardware, architecture, longest, prompts), listener)
@@ -60,6 +61,7 @@ class Training:
 
     def record(self, writer: RunWriter) -> Run:
         """Trains from the writer's checkpoint, or from the start."""
+        writer._plan = self.plan  # The writer is older than the tokenizer, and must store the problems in use.
         recorder = Recorder(self, writer, earlier=writer.begin(self._setup()))
         if checkpoint := writer.checkpoint:
             self.backend.load_adapter(checkpoint.path)

@@ -34,7 +34,7 @@ SCHEMA = pa.schema(
 )
 _ROWS_AT_ONCE = 4096
 _PACKAGE = Path(__file__).parent.parent
-_JUDGE_NEEDS = "filelock jinja2 math-verify openpyxl psutil pydantic pyyaml scipy"
+_JUDGE_NEEDS = "chardet filelock jinja2 math-verify openpyxl psutil pydantic pyyaml scipy"
 
 
 def export_task(config: Config, out: Path, motivation_text: str | None = None) -> dict[str, Any]:

@@ -49,14 +49,15 @@ def check_plan(
     sample = [*plan.train_problems[:_JUDGED_PROBLEMS], *_spread(plan.test_problems, _JUDGED_PROBLEMS)]
     findings = [
         memory,
-        check_context(longest_prompt, config.train.max_new_tokens, context),
+        check_context(longest_prompt, config.train.max_new_tokens, context, plan.too_long),
         check_overlap(plan.train_problems, plan.test_problems),
         *check_rewards(plan.task, sample, config.prompt.prefill),
     ]
     return Report(config.model.name, machine, fit, findings, plan.motivation_text)
 
 
-def check_context(longest_prompt: int, max_new_tokens: int, context: int | None) -> Finding:
+def check_context(longest_prompt: int, max_new_tokens: int, context: int | None, too_long: str = "") -> Finding:
+    """`too_long` names the row at fault, if there is one."""
     length = longest_prompt + max_new_tokens
     lengths = f"The longest prompt has {longest_prompt} tokens. With train.max_new_tokens that makes {length}"
     if context is None:
@@ -64,14 +65,13 @@ def check_context(longest_prompt: int, max_new_tokens: int, context: int | None)
     if length <= context:
         return Finding("context", "ok", f"{lengths}, within the model's context of {context}.")
     room = context - longest_prompt
-    return Finding(
-        "context",
-        "error",
-        f"{lengths}, the model's context is {context}, and prompts are never cut.",
+    remedy = (
         f"Set train.max_new_tokens to {room} or less."
         if room > 0
-        else "Shorten the motivation, the examples or the longest questions, or choose a model with a longer context.",
+        else "Shorten the motivation, the examples or the longest questions, or choose a model with a longer context."
     )
+    cause = f"{lengths}, the model's context is {context}, and prompts are never cut."
+    return Finding("context", "error", cause, f"{remedy} {too_long}".strip())
 
 
 def check_overlap(train: Sequence[Problem], test: Sequence[Problem]) -> Finding:

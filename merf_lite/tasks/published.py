@@ -54,7 +54,7 @@ class PublishedTask(Task):
 
     @abstractmethod
     def generate(self, split: Split, count: int | None) -> list[Problem]:
-        """At most `count` problems, or the usual number: the first of those that a larger count gives."""
+        """At most `count` problems, or the usual number: a prefix of what a larger count gives."""
 
     def parts(self, source: str, split: Split | None) -> list[Part]:
         """Where a source keeps the rows of a split, or with None all its rows."""
@@ -73,7 +73,7 @@ class PublishedTask(Task):
         return problem.id
 
     def completed(self, problems: list[Problem], source: str) -> list[Problem]:
-        """The place for work that is quicker on all rows at once."""
+        """A hook for work that is faster on all rows at once."""
         return problems
 
     def file_problems(self, source: str | Path) -> list[Problem]:
@@ -169,9 +169,10 @@ class PublishedTask(Task):
         return self.completed([problem for key, problem in problems.items() if key not in conflicts], named)
 
     def _read(self, part: Part) -> Iterator[Problem]:
-        rows = read_rows(part.source, self.columns, config=part.config, split=part.split)
+        rows = read_rows(part.source, self.columns, config=part.config, split=part.split, notice=self.notice)
         for row in islice(rows, part.start, part.stop):
             problem = self.problem_from_row(row)
+            self.origins.setdefault(problem.id, row.where)
             yield replace(problem, slice=part.slice) if part.slice and part.slice != problem.slice else problem
 
 
@@ -180,7 +181,7 @@ def in_turns(groups: Iterable[Iterable[Problem]]) -> Iterator[Problem]:
 
 
 def _mixed(problems: list[Problem]) -> list[Problem]:
-    """In an order whose every beginning is a fair sample of each slice, however the file was sorted."""
+    """Shuffled and interleaved so that every prefix samples the slices evenly, however the file was sorted."""
     slices = defaultdict(list)
     for problem in sorted(problems, key=_shuffled):
         slices[problem.slice].append(problem)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from merf_lite.rubric import Rubric, Verdict
 from merf_lite.settings import Settings, Source
 from merf_lite.tasks.copies import copy_sources
 from merf_lite.tasks.readers import Row, read_rows
+
+SKIP_REMEDY = "To leave such rows out, set task.skip_bad_rows to true."
 
 
 class TaskSettings(Settings):
@@ -42,21 +45,28 @@ class Task(ABC):
 
     settings: TaskSettings
     rubric: Rubric
-    # The problem that the rubric's witnesses answer.
+    # A sample problem. Each outcome's example reply (its `witness`) is a reply to it.
     witness_problem: Problem
-    # A way to answer without reasoning. A trained model has shown nothing until it beats this.
+    # A baseline that answers without reasoning, which a trained model should beat.
     trivial_strategy: str
     # What the user should know of the problems loaded so far, such as how many rows were dropped and why.
     notices: Sequence[str] = ()
     # Names that this task's columns go by. They tell a table's header from the title rows above it.
     columns: Sequence[str] = ()
+    # task.skip_bad_rows, or None for a task without that setting.
+    skip_bad_rows: bool | None = None
+
+    @cached_property
+    def origins(self) -> dict[str, str]:
+        """The file and row of each problem read so far, by id. `Problem` cannot hold it: runs fingerprint that."""
+        return {}
 
     @abstractmethod
     def train_problems(self) -> list[Problem]: ...
 
     @abstractmethod
     def test_problems(self, count: int) -> list[Problem]:
-        """`count` problems, or all of a smaller set: the first of those that a larger count gives."""
+        """`count` problems, or all of a smaller set: a prefix of what a larger count gives."""
 
     @abstractmethod
     def judge(self, problem: Problem, completion: str) -> Verdict:
@@ -71,7 +81,7 @@ class Task(ABC):
 
     def file_problems(self, source: str | Path) -> list[Problem]:
         """Every usable problem of a file or hub id, in its order and not split."""
-        return [self.problem_from_row(row) for row in read_rows(source, self.columns)]
+        return [self.problem_from_row(row) for row in read_rows(source, self.columns, notice=self.notice)]
 
     def example_problem(self) -> Problem:
         """A problem to show a prompt with."""
@@ -102,7 +112,7 @@ class Task(ABC):
         return None
 
     def identity(self) -> dict[str, str]:
-        """What decides a verdict besides the problems and the rubric, such as a hash of a user's judge, by name."""
+        """Digests, by name, of whatever else affects rewards, such as a user's judge. Resume compares them."""
         return {}
 
     def copy_into(self, run_folder: Path) -> dict[str, Any]:

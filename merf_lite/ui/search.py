@@ -15,32 +15,31 @@ from merf_lite.ui.index import StepFile, read_table
 
 # Text past this stays on disk, and is read again for each new search.
 MAX_HELD_BYTES = 320 * 2**20
-_BYTES_A_ROW = 48
 
 
 class TextStore:
-    """Holds lower-cased text by file. The run being searched may push out other runs, but never itself."""
+    """Holds rollout text by file. The run being searched may push out other runs, but never itself."""
 
     def __init__(self, max_bytes: int = MAX_HELD_BYTES) -> None:
         self._max_bytes = max_bytes
-        self._held: dict[StepFile, tuple[list[bytes], int]] = {}
+        self._held: dict[StepFile, pa.ChunkedArray] = {}
         self._lock = threading.Lock()
         self._loading = threading.Lock()
         self.held_bytes = 0
 
-    def texts(self, file: StepFile) -> list[bytes]:
-        if held := self._held.get(file):
-            return held[0]
-        texts = [text.lower().encode() for text in read_table(file.path, ["text"])["text"].to_pylist()]
-        size = sum(map(len, texts)) + _BYTES_A_ROW * len(texts)
+    def texts(self, file: StepFile) -> pa.ChunkedArray:
+        if (held := self._held.get(file)) is not None:
+            return held
+        texts = read_table(file.path, ["text"])["text"]
+        size = texts.nbytes
         with self._lock:
             while self.held_bytes + size > self._max_bytes and self._held:
                 oldest = next(iter(self._held))
                 if Path(oldest.path).parent == Path(file.path).parent:
                     break
-                self.held_bytes -= self._held.pop(oldest)[1]
+                self.held_bytes -= self._held.pop(oldest).nbytes
             if self.held_bytes + size <= self._max_bytes and file not in self._held:
-                self._held[file] = (texts, size)
+                self._held[file] = texts
                 self.held_bytes += size
         return texts
 
@@ -59,8 +58,7 @@ store = TextStore()
 # Stepping through the results of a search then costs no second search.
 @lru_cache(maxsize=2**15)
 def rollouts_with(needle: str, file: StepFile) -> np.ndarray:
-    wanted = needle.lower().encode(errors="replace")
-    return np.array([wanted in text for text in store.texts(file)], dtype=bool)
+    return pc.match_substring(store.texts(file), needle, ignore_case=True).to_numpy()
 
 
 def questions_with(needle: str, problems: pa.Table) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What every kind of own task does with its rows: reads them, drops repeats, and holds some out."""
+"""The base of user-defined tasks: reads rows, drops duplicates, and holds out a test set."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -13,7 +13,7 @@ from merf_lite.tasks.own.rows import column_names, require_optional_columns, wit
 from merf_lite.tasks.own.settings import Layout, TaskFileSettings
 from merf_lite.tasks.own.split import content_key, in_hash_order, split, with_slices_spelled_alike, without_repeats
 from merf_lite.tasks.readers import Row, read_rows
-from merf_lite.tasks.task import Problem, Task
+from merf_lite.tasks.task import SKIP_REMEDY, Problem, Task
 
 _FEW_TEST_PROBLEMS = 30
 
@@ -25,6 +25,7 @@ class OwnTask(Task):
     def __init__(self, settings: TaskFileSettings, layout: Layout, needs_answer: bool) -> None:
         self.settings, self.layout, self.needs_answer = settings, layout, needs_answer
         self.columns = column_names(layout)
+        self.skip_bad_rows = settings.skip_bad_rows
 
     @abstractmethod
     def _problem(self, row: Row, layout: Layout) -> Problem: ...
@@ -35,7 +36,7 @@ class OwnTask(Task):
         return self._problem(row, self._layout_of([row]) if row.delimiter == ";" else alone)
 
     def file_problems(self, source: str | Path) -> list[Problem]:
-        return self._usable(read_rows(source, self.columns))
+        return self._usable(read_rows(source, self.columns, notice=self.notice))
 
     def train_problems(self) -> list[Problem]:
         return self._train[: self.settings.train_problems or None]
@@ -43,9 +44,7 @@ class OwnTask(Task):
     def test_problems(self, count: int) -> list[Problem]:
         test = self._own_test or self._divided[1]
         if len(test) < min(count, _FEW_TEST_PROBLEMS):
-            self.notice(
-                f"The test set is small ({len(test)}), so its accuracy is rough. More problems would steady it."
-            )
+            self.notice(f"The test set is small ({len(test)}), so its accuracy is noisy. Add more problems.")
         return test[:count]
 
     def example_problem(self) -> Problem:
@@ -119,15 +118,16 @@ class OwnTask(Task):
         if layout.decimal_mark == "comma" != self.layout.decimal_mark:
             self.notice(f"{rows[0].source}: read 3,5 and the like as 3.5. To keep them, set decimal_mark to point.")
 
-        problems, origins, errors = [], [], []
+        problems, usable_rows, errors = [], [], []
         first_note = _first_note(rows)
         for index, row in enumerate(rows):
             try:
                 problems.append(self._problem(row, layout))
-                origins.append(row)
+                usable_rows.append(row)
+                self.origins.setdefault(problems[-1].id, row.where)
             except MerfError as error:
                 if not self.settings.skip_bad_rows and index < first_note:
-                    raise MerfError(f"{error} To leave such rows out, set task.skip_bad_rows to true.") from None
+                    raise MerfError(f"{error} {SKIP_REMEDY}") from None
                 errors.append(error)
         if not problems:
             raise errors[0]
@@ -136,10 +136,10 @@ class OwnTask(Task):
 
         kept, repeats, conflicts = without_repeats(problems)
         if not kept:
-            raise origins[0].error("this question, like every other, comes again with another answer. Keep one.")
+            raise usable_rows[0].error("this question, like every other, comes again with another answer. Keep one.")
         for indexes, why in ((repeats, "repeat a question"), (conflicts, "give one question different answers")):
             if indexes:
-                numbers = ", ".join(str(origins[index].number) for index in indexes[:5]) + "..." * (len(indexes) > 5)
+                numbers = ", ".join(str(usable_rows[i].number) for i in indexes[:5]) + "..." * (len(indexes) > 5)
                 self.notice(f"{rows[0].source}: left out {len(indexes):,} that {why} ({rows[0].unit} {numbers}).")
         return with_slices_spelled_alike(kept)
 

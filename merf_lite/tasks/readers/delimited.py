@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TextIO
 
 from merf_lite.errors import MerfError
-from merf_lite.tasks.readers.encoding import lines
 from merf_lite.tasks.readers.header import HEAD_ROWS, find_header, grid_rows
 from merf_lite.tasks.readers.limits import MAX_FIELD_CHARACTERS
 from merf_lite.tasks.readers.row import Row
+from merf_lite.tasks.readers.text import lines
 
 _DELIMITERS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)

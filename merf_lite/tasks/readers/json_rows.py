@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from merf_lite.errors import MerfError
-from merf_lite.tasks.readers.encoding import lines
 from merf_lite.tasks.readers.limits import MAX_DOCUMENT_BYTES, MAX_LINE_CHARACTERS, check_size
 from merf_lite.tasks.readers.row import Row, WrittenFloat, column_key
+from merf_lite.tasks.readers.text import lines
 
 # `strict=False` lets a string hold a raw tab or form feed.
 _DECODER = json.JSONDecoder(parse_float=WrittenFloat, strict=False)
@@ -70,7 +70,7 @@ def _remedy(error: json.JSONDecodeError) -> str:
         return "Remove the comment or code fence, which JSON does not allow"
     if before.endswith(",") and after.startswith(("]", "}")):
         return "Remove the comma after the last item"
-    return "Put text in double quotes" if after.startswith(("'", "\u201c")) else "Mend it there"
+    return "Put text in double quotes" if after.startswith(("'", "\u201c")) else "Fix that line"
 
 
 def _rows(values: list[Any], path: Path, unit: str, number: int) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""One row of data, which knows where it came from."""
+"""One row of data, with its file and row number."""
 
 import datetime
 import json
@@ -14,13 +14,13 @@ from merf_lite.errors import MerfError
 from merf_lite.tasks.readers.limits import MAX_FIELD_CHARACTERS
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# What copying leaves in a text unseen: padding, zero-width spaces, and a terminal's colour codes.
+# Invisible characters that copying leaves behind: padding, zero-width spaces, and a terminal's colour codes.
 _UNSEEN = re.compile(r"[\x00\u200b\ufeff]|\x1b\[[0-9;]*m")
 
 
 @lru_cache(maxsize=4096)
 def column_key(name: object) -> str:
-    """A column's name without what people vary: case, spaces around it, and space or hyphen for underscore."""
+    """A column's name, normalized: lower case, stripped, and with underscores for spaces and hyphens."""
     text = unicodedata.normalize("NFKC", str(name)).strip("\ufeff\u200b").strip().casefold()
     return re.sub(r"[\s_-]+", "_", text)
 

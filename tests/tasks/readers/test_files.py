@@ -64,6 +64,14 @@ def test_encodings_and_line_ends(tmp_path, encoding, line_end):
         assert table_of(saved(tmp_path, name, text.replace("\n", line_end).encode(encoding))) == TABLE
 
 
+def test_a_guessed_encoding_is_reported(tmp_path):
+    notices, text = [], "question,answer\nIle nóg ma pająk?,sześć\nCo świeci nocą?,księżyc\n"
+    for encoding in ("utf-8", "utf-16", "cp1250"):
+        rows = read_rows(saved(tmp_path, "a.csv", text.encode(encoding)), notice=notices.append)
+        assert [row["answer"] for row in rows] == ["sześć", "księżyc"]
+    assert len(notices) == 1 and "cp1250" in notices[0]
+
+
 TEXTS = {
     "semicolons.csv": as_csv(delimiter=";"),
     "tabs.tsv": as_csv(delimiter="\t"),
@@ -154,7 +162,6 @@ BAD = {
     "comment.jsonl": ("// mine\n" + JSONL, "line 1: .*Remove the comment"),
     "quote.csv": ('question,answer\na,1\n"b,2\nc,3\n', "row 3: a quoted field does not end"),
     "twice.csv": ("question,answer,Answer\na,1,2\n", "row 1: two columns are named 'answer'"),
-    "cyrillic.csv": ("question,answer\na,1\nЖизнь,Любви\n".encode("cp1251"), "line 3: .*non-Western"),
     "mixed.csv": ("question,answer\né,1\n".encode() + "é,2\n".encode("cp1252"), "line 3: .*mixed"),
     "cut.jsonl": (JSONL[:-5], "line 3: it is not valid JSON"),
     "latex.jsonl": (JSONL + '{"question": "\\sqrt"}', "line 4: .*backslash twice"),
@@ -166,7 +173,7 @@ BAD = {
     "old.xls": (b"\xd0\xcf\x11\xe0\0", "Save it as .xlsx"),
     "a.csv.gz": (gzip.compress(b"a"), "Unpack it"),
     "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-    "picture.csv": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a text, Parquet or xlsx file"),
+    "picture.csv": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not a text file"),
     "field.csv": (f"question,answer\n{'a' * 4_000_001},1", "row 2: a field is over the limit of 4,000,000"),
     "field.jsonl": (JSONL + json.dumps({"answer": "a" * 4_000_001}), "line 4: 'answer' is over the limit"),
 }
