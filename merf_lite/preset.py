@@ -18,7 +18,7 @@ from merf_lite.motivation import BUILT_IN
 from merf_lite.settings import IsSource, split_commas
 from merf_lite.settings.mistakes import explain
 from merf_lite.settings.sources import absolute, locate
-from merf_lite.settings.yaml_text import parse_yaml
+from merf_lite.settings.yaml_text import UNICODE_SPACES, parse_yaml
 from merf_lite.tasks import DEFAULT_TASK, KINDS, TASK_FILE, TaskSettings, settings_model, task_kind
 
 
@@ -168,7 +168,11 @@ def _by_dotted_key(document: Mapping[Any, Any]) -> dict[str, Any]:
         if repeated := entries.keys() & values.keys():
             raise MerfError(f"{min(repeated)} is given twice. Keep one.")
         values |= entries
-    return {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
+    # The YAML reader strips these spaces too, so a value from --set or the app reads back the same from a run's config.
+    return {
+        key: str(value).strip(UNICODE_SPACES) if isinstance(value, str | Path) else value
+        for key, value in values.items()
+    }
 
 
 def _validate(values: Mapping[str, Any]) -> Config:

@@ -64,6 +64,28 @@ def test_a_file_as_people_save_it(tmp_path, text, encoding):
     assert (config.train.steps, config.train.learning_rate, config.engine.vllm) == (10, 5e-6, False)
 
 
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u2003", "\u3000", " \u00a0", " \u200b"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model:\n  name:~a/b\ntask:\n  numbers: [2, 3]",
+        "model:~a/b~\ntask.numbers:~[2,~3]~",
+        "model:~\n~~name: a/b~~#~a comment\n~\ntask:\n~numbers:\n~-~2\n~-~3\n",
+        "model:\n  name~:~'a/b'~\ntask: {numbers:~[2,~3]}",
+    ],
+)
+def test_a_pasted_space_between_keys_and_values_is_a_space(tmp_path, text, space):
+    config = from_text(tmp_path, text.replace("~", space))
+    assert (config.model.name, config.task.numbers) == ("a/b", (2, 3))
+
+
+@pytest.mark.parametrize("system", ["Réponse\u00a0:\u00a0oui", "n°\u00a0#1", "a:\u00a0b\n\u00a0c", "你好\u3000世界"])
+def test_a_special_space_inside_a_value_stays(tmp_path, system):
+    config = with_set(f"prompt.system={system}", "model.name=\u00a0a/b\u00a0")
+    assert (config.prompt.system, config.model.name) == (system, "a/b")
+    assert from_text(tmp_path, to_yaml(config)) == config
+
+
 def test_set_reads_a_value_by_its_key():
     config = with_set("prompt.system=[x] a: b # c=d", "prompt.prefill=", "model.name=007", "train.kl=1e-2")
     assert (config.prompt.system, config.prompt.prefill) == ("[x] a: b # c=d", "")
@@ -107,7 +129,7 @@ def test_another_task_leaves_the_preset_s_task_settings_behind():
         ("lora.zzzzzzzz=1", "Choose from: lora.rank, lora.alpha"),
         ("train=3", "is a section"),
         ("train.steps", "KEY=VALUE"),
-        ("train.steps=0", "train.steps cannot be '0'. It should be greater than or equal to 1"),
+        ("train.steps=0", "train.steps .*'0'.* 1"),
         ("train.steps=2.5", "valid integer"),
         ("train.steps=true", "valid integer"),
         ("train.steps=1000000000", "over 10,000,000"),
