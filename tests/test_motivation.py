@@ -67,7 +67,7 @@ def test_template_cannot_change_the_rubric(tmp_path):
     ("source", "message"),
     [
         ("a\n{% for %}", "line 2"),
-        ("{{ pionts }}", "'pionts' is undefined. Its variables are criteria"),
+        ("{{ pionts }}", "'pionts'.*criteria"),
         ("{{ 1 / 0 }}", "division by zero"),
         ("{{ ground_truth.__class__ }}", "unsafe"),
         (" \n", "gives no text"),

@@ -1,4 +1,4 @@
-"""Turns what pydantic found wrong into one message."""
+"""Turns a pydantic validation error into one message."""
 
 import re
 

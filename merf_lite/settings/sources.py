@@ -20,5 +20,5 @@ def absolute(path: str, folder: Path) -> str:
 
 
 def locate(source: str, folder: Path) -> str:
-    """A source that means the same from any working folder."""
+    """Makes a file path absolute, and leaves a hub id or a URL as it is."""
     return source if not source or "://" in source or is_hub_id(source, folder) else absolute(source, folder)

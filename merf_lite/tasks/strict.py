@@ -17,7 +17,7 @@ class Finding(NamedTuple):
 
 
 def strict_rubric(*, correct: tuple[str, str], wrong: tuple[str, str], unreadable: tuple[str, str]) -> Rubric:
-    """Each argument is that outcome's condition, and an answer that meets it."""
+    """Each argument is an outcome's condition and an example answer that meets it."""
     right = tagged(correct[1])
     layout = "your reply is exactly one <think> </think> block and then exactly one <answer> </answer> block"
     formats = (

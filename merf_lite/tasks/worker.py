@@ -1,6 +1,6 @@
-"""Runs a function in a process that can be killed, for checks that a model's text can make endless.
+"""Runs a function in a process that can be killed, for checks that a model's output can hang.
 
-The limit is on processor time, so a busy machine gives the same verdicts as an idle one.
+The limit is on CPU time, so a busy machine gives the same verdicts as an idle one.
 """
 
 import atexit
@@ -18,7 +18,7 @@ from merf_lite.errors import MerfError
 
 _PROGRAM = Path(__file__).with_name("worker_process.py")
 _HAS_CPU_TIMER = hasattr(signal, "setitimer")
-# Where the kernel keeps the limit, the clock only catches a worker that is stuck without computing.
+# Where the kernel enforces the CPU limit, the wall-clock timeout only catches a worker that is blocked.
 _CLOCK_FACTOR = 60 if _HAS_CPU_TIMER else 2
 _START_SECONDS = 300
 
@@ -100,7 +100,7 @@ class Worker:
 
 
 def _exchange(process: subprocess.Popen[bytes], request: bytes, seconds: float) -> tuple[dict[str, Any] | None, bool]:
-    """The reply, or None if the process ended first, and whether the clock ended it."""
+    """The reply, or None if the process ended first, and whether it hit the wall-clock timeout."""
     assert process.stdin and process.stdout
     overdue = threading.Event()
 

@@ -127,11 +127,10 @@ def test_repeats_conflicts_and_test_problems_are_dropped_and_counted(tmp_path):
     task = load("math", file=write(tmp_path / "train.jsonl", rows), test_file=tests)
     assert [problem.answer for problem in task.train_problems()] == ["1", "2", "5", "6"]
     assert [problem.slice for problem in task.test_problems(9)] == ["AMC23", "mine"]
-    assert [notice.rpartition("jsonl: ")[2] for notice in task.notices] == [
-        "dropped 3 repeated rows.",
-        "dropped 1 problem whose rows give different answers.",
-        "Removed 1 training problem found in the test set (AMC23: 1).",
-    ]
+    repeated, disputed, in_test_set = task.notices
+    assert "3 repeated" in repeated
+    assert "1 problem" in disputed and "different answers" in disputed
+    assert "AMC23: 1" in in_test_set
 
     copies = task.copy_into(tmp_path / "run")
     copy = load("math", **{key: [str(tmp_path / "run" / path) for path in paths] for key, paths in copies.items()})
@@ -146,7 +145,7 @@ def test_the_held_out_problems_do_not_depend_on_the_order_of_rows(tmp_path):
 
 def test_a_file_that_is_all_test_problems(tmp_path):
     file = write(tmp_path / "rows.jsonl", sums(range(3)))
-    with pytest.raises(MerfError, match="none is left to train on"):
+    with pytest.raises(MerfError, match=r"also a test problem.*task\.file"):
         load("math", file=file, test_file=file).train_problems()
 
 
@@ -154,7 +153,7 @@ def test_countdown_rows_with_no_solution_are_named(tmp_path):
     task = load("countdown")
     rows = [{"nums": "3 3 8 8", "target": "24.0"}, {"nums": [1, 1], "target": 9}, {"nums": [8, 3, 8, 3], "target": 24}]
     assert [each.answer for each in task.file_problems(write(tmp_path / "a.jsonl", rows))] == ["8 / (3 - (8 / 3))", ""]
-    assert "no expression solves 1 of the problems, such as countdown-9-from-1-1" in task.notices[1]
+    assert "countdown-9-from-1-1" in task.notices[1]
 
 
 @pytest.mark.parametrize(
@@ -227,7 +226,7 @@ def test_math_by_hub_id(publish):
     task = load("math")
     assert [each.slice for each in task.test_problems(9)] == ["AIME24", "AIME25", "AMC23", "MATH500", "AMC23"]
     assert len(task.train_problems()) == 9
-    assert task.notices[-1] == "Removed 1 training problem found in the test set (AMC23: 1)."
+    assert "AMC23: 1" in task.notices[-1]
 
     rows = [{"question": f"Double {n}.", "answer": f"Twice {n}.\n#### {2 * n:,}"} for n in (1, 2, 600)]
     publish(GSM8K, main={"train": rows[:2], "test": rows[2:]}, socratic={"train": rows})

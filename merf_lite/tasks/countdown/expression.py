@@ -1,4 +1,4 @@
-"""Reads arithmetic as a careful person would, and works it out in fractions.
+"""Parses an arithmetic expression and evaluates it exactly, in fractions.
 
 The parser keeps its own stack, so depth costs no recursion, and nothing reaches Python's evaluator.
 """

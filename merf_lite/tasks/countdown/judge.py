@@ -1,4 +1,4 @@
-"""Countdown's rubric, with TinyZero's totals of 1, 0.1 and 0, and the judge that names its outcomes."""
+"""Countdown's rubric, with TinyZero's totals of 1, 0.1 and 0, and its judge."""
 
 from merf_lite.completion import last_answer
 from merf_lite.rubric import CORRECTNESS, Criterion, Outcome, Rubric, Verdict

@@ -58,7 +58,7 @@ def make_problem(numbers: list[int], target: int, solution: str) -> Problem:
 
 
 def generate(settings: CountdownSettings, split: Split, count: int) -> list[Problem]:
-    """`count` different problems, or as many as the settings allow. Sizes take turns."""
+    """`count` different problems, or as many as the settings allow. Sizes are interleaved."""
     rng = random.Random(stable_hash("countdown", settings.seed, split))
     problems: dict[str, Problem] = {}
     sizes = list(settings.numbers)

@@ -1,4 +1,4 @@
-"""Keeps a model's text from Python's evaluator.
+"""Keeps a model's output from reaching `eval`.
 
 Some reasoning-gym scorers hand the answer to `eval`, or to sympy's parser, which calls it. While one runs, those
 modules get a reader in its place that knows literals, arithmetic and sympy's functions, and nothing else.

@@ -1,4 +1,4 @@
-"""Reads who is a knight and who is a knave from an answer, as a careful person would.
+"""Parses a free-form answer into who is a knight and who is a knave.
 
 The answer becomes a string with one letter a word, and a small grammar finds the claims in that.
 """
@@ -20,7 +20,8 @@ _LETTERS = {
     "&": "and , &",
     ".": ". ; !",
     "1": "one 1 0 zero no",
-    # Doubt spoils an answer anywhere, an alternative anywhere after the title, and a negation beside a name or role.
+    # A word of doubt invalidates an answer anywhere, an alternative anywhere after the title,
+    # and a negation beside a name or role.
     "~": "maybe perhaps possibly probably likely unlikely might may could unsure uncertain unclear undetermined guess",
     "?": "or either alternatively versa ? /",
     "!": "not t never neither nor non cannot if unless whether except false wrong incorrect ¬ ≠ ~",

@@ -1,4 +1,4 @@
-"""Finds the answer in a text, and settles as text whatever needs no algebra."""
+"""Extracts and normalizes the answer in a text, so that simple cases need no symbolic comparison."""
 
 import re
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""Works out arithmetic in fractions, and sees at once when a power or a factorial is too large to work out.
+"""Evaluates arithmetic in fractions, and detects a power or a factorial that is too large to compute.
 
 math-verify compares in floating point, so it takes 2^{-99} for 2^{-98}, and it never finishes a power tower.
 """

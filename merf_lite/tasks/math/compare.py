@@ -118,7 +118,7 @@ def _as_percentage(answer: str, gold: str) -> Finding:
 
 
 def _equal_as_text(answer: str, gold: str) -> bool | None:
-    """None where it takes algebra to tell."""
+    """None if only a symbolic comparison can tell."""
     if (expected := as_number(gold)) is not None:
         assignment = _ASSIGNMENT.fullmatch(answer)
         if (given := as_number(assignment[1] if assignment else answer)) is not None:
@@ -139,7 +139,7 @@ def _equal_as_text(answer: str, gold: str) -> bool | None:
     return True if answer == gold else None
 
 
-# A group's rollouts often agree. A time-out raises, and so is not remembered.
+# A group's rollouts often agree. A time-out raises, and so is not cached.
 @lru_cache(maxsize=4096)
 def _equal_by_algebra(answer: str, gold: str) -> bool | None:
     equal: bool | None = _MATH_VERIFY.call(answer, gold, seconds=LIMIT_SECONDS)

@@ -6,7 +6,7 @@ from typing import Any
 
 from math_verify import LatexExtractionConfig, parse, verify
 
-# Its way with units takes `2t` for 2.
+# Its unit stripping reads `2t` as 2.
 _KEEP_UNITS = replace(LatexExtractionConfig().normalization_config, units=False)
 # Its other extractor, for plain expressions, hands text to Python's evaluator.
 _LATEX = [LatexExtractionConfig(boxed_match_priority=0, normalization_config=_KEEP_UNITS)]

@@ -31,6 +31,10 @@ class Result(NamedTuple):
 NO_ANSWER = Result(False, "there is no closed answer block with an answer in it")
 
 
+def _mismatch(reference: str, answer: str) -> str:
+    return f"expected {shown(reference)}, got {shown(answer)}"
+
+
 class Check(Settings):
     """One criterion of a rubric, which a reply either passes or fails."""
 
@@ -92,7 +96,7 @@ class Exact(AnswerCheck):
 
     def compare(self, answer: str, reference: str, problem: Problem) -> Result:
         same = normalized(answer, self.case_sensitive) == normalized(reference, self.case_sensitive)
-        return Result(same, f"it is {'' if same else 'not '}{shown(reference)}")
+        return Result(same, f"it is {shown(reference)}" if same else _mismatch(reference, answer))
 
 
 class Numeric(AnswerCheck):
@@ -109,16 +113,18 @@ class Numeric(AnswerCheck):
     def compare(self, answer: str, reference: str, problem: Problem) -> Result:
         given, right = stated_number(undecorated(answer)), stated_number(undecorated(reference))
         if given is None or right is None:
-            return Result(False, "it is not one number")
-        # Through their digits, so that a tolerance of 0.1 is exactly a tenth.
+            return Result(False, f"expected one number, got {shown(answer)}")
+        # Converted from their decimal text, so that a tolerance of 0.1 is exactly a tenth.
         margin = max(Fraction(repr(self.tolerance)), Fraction(repr(self.relative_tolerance)) * abs(right))
         near = abs(given - right) <= margin
-        return Result(near, f"it is {'' if near else 'not '}{'near enough to ' if margin else ''}{shown(reference)}")
+        if not near:
+            return Result(False, _mismatch(reference, answer) + ", which is outside the tolerance" * bool(margin))
+        return Result(True, f"it is {'within the tolerance of ' if margin else ''}{shown(reference)}")
 
     def fault(self, problem: Problem) -> str | None:
         for reference in problem.data["answers"]:
             if stated_number(undecorated(reference)) is None:
-                return f"the answer {shown(reference)} is not a number. Mend it, or choose another check than numeric."
+                return f"the answer {shown(reference)} is not a number. Fix it, or choose another check than numeric."
         return None
 
 
@@ -133,14 +139,16 @@ class Choice(AnswerCheck):
     def compare(self, answer: str, reference: str, problem: Problem) -> Result:
         letter = named_letter(answer, problem.data.get("options", []))
         if letter is None:
-            return Result(False, "it does not name one option")
+            return Result(False, f"expected one option, got {shown(answer)}")
         right = named_letter(reference, [])
-        return Result(letter == right, f"it names {letter}" + f", not {right}" * (letter != right))
+        return Result(letter == right, f"it is {letter}" if letter == right else f"expected {right}, got {letter}")
 
     def fault(self, problem: Problem) -> str | None:
         for reference in problem.data["answers"]:
             if named_letter(reference, []) is None:
-                return f"the answer {shown(reference)} is no letter. Give one, or name the options in choices_column."
+                return (
+                    f"the answer {shown(reference)} is not a letter. Give one, or name the options in choices_column."
+                )
         return None
 
 
@@ -162,7 +170,7 @@ class Math(AnswerCheck):
 
 
 class Auto(Numeric):
-    """By the reference: an option, a number, LaTeX, or else text. Zeros in front make `007` text."""
+    """Picks the check from the reference: an option, a number, LaTeX, or else text. Leading zeros make `007` text."""
 
     check: Literal["auto"] = "auto"  # type: ignore[assignment]
 

@@ -17,7 +17,7 @@ _LETTER = re.compile(r"[(\[]?([A-Za-z])(?:[.):\]]+\s*(.*)|\s+[-–]?\s*(.+))?", 
 
 
 def options_in_columns(row: Row, columns: tuple[str, ...], answer: str, expected: bool) -> list[str]:
-    """Columns `A`, `B`... count unasked only beside an answer that is a letter, since they may hold anything."""
+    """Columns `A`, `B`... are options by default only if the answer is a letter, since they may hold anything."""
     columns = tuple(name for name in columns if row.has(name)) or tuple(filter(row.has, _LIST_COLUMNS))[:1]
     for prefix in () if columns else _PREFIXES:
         if row.has(f"{prefix}a") and row.has(f"{prefix}b") and (prefix or expected or answer.upper() in set(LETTERS)):
@@ -33,7 +33,7 @@ def options_in_columns(row: Row, columns: tuple[str, ...], answer: str, expected
 
 
 def options_in_question(question: str) -> list[str]:
-    """Those on lines that start `A.`, `B.` and so on."""
+    """The options on lines that start `A.`, `B.` and so on."""
     lines = [line.strip() for line in question.splitlines() if _LABELLED.fullmatch(line.strip())]
     return _without_letters(lines) if len(lines) > 1 else []
 

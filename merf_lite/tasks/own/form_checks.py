@@ -117,7 +117,7 @@ class Regex(Check):
         try:
             groups = _matcher.call(patterns, text, flags, self.match == "whole", seconds=_PATTERN_SECONDS)
         except TimedOut:
-            return Result(False, "the pattern took too long on it", timed_out=True)
+            return Result(False, "matching the pattern timed out", timed_out=True)
         if groups is None:
             return Result(False, "it does not match the pattern")
         if self.pattern and self.needs_answer:
@@ -125,7 +125,7 @@ class Regex(Check):
             same = normalized(found, self.case_sensitive) in (
                 normalized(reference, self.case_sensitive) for reference in problem.data["answers"]
             )
-            return Result(same, f"it gives {shown(found)}" + f", not {shown(problem.answer)}" * (not same))
+            return Result(same, f"expected {shown(problem.answer)}, " * (not same) + f"got {shown(found)}")
         return Result(True, "it matches the pattern")
 
     def witnesses(self, problem: Problem) -> Witnesses:

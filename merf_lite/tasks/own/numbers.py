@@ -18,7 +18,7 @@ _STATEMENT = re.compile(
     r"(?P<sign>[+-]?)[$€£¥]? ?(?P<digits>[+-]?\.?\d(?:[\d.,/' +-]|e(?=[+-]?\d))*)(?P<unit>[^\d]*)"
 )
 _UNIT = re.compile(r"[%$€£¥°]?(?:[^\W\d_]+[²³]?(?:[ /][^\W\d_]+[²³]?){0,2})?")
-# After a number, these make it another number or a hedge.
+# After a number, these make it another number or make it uncertain.
 _NO_UNIT = re.compile(
     r"\b(or|not|and|to|plus|minus|times|more|less|fewer|maybe|perhaps|wrong|incorrect|squared|cubed|factorial|pi|π|i|x|k"
     r"|half|halves|thirds?|quarters?|dozens?|hundreds?|thousands?|[mb]illions?|trillions?|bn|lakhs?|crores?)\b"

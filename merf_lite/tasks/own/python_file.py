@@ -10,7 +10,7 @@ from typing import Any
 
 from merf_lite.completion import last_answer, last_lines, loose_answer, tagged
 from merf_lite.errors import MerfError, suggest
-from merf_lite.rubric import Criterion, Rubric, Verdict
+from merf_lite.rubric import CORRECTNESS, Criterion, Outcome, Rubric, Verdict
 from merf_lite.tasks.copies import copy_beside
 from merf_lite.tasks.own.checks import SUM
 from merf_lite.tasks.own.own_task import OwnTask
@@ -56,10 +56,14 @@ class PythonTask(OwnTask):
                 f"has a judge that returned {repr(found)[:80]} {about}. Name an outcome for each criterion: {example}."
             )
         findings = {name: self._finding(criterion, found[name], about) for name, criterion in criteria.items()}
+        answer = last_answer(completion)
         return Verdict(
-            outcomes={name: outcome for name, (outcome, _) in findings.items()},
-            reasons={name: reason for name, (_, reason) in findings.items()},
-            answer=last_answer(completion),
+            outcomes={name: outcome.name for name, (outcome, _) in findings.items()},
+            reasons={
+                name: reason or _default_reason(criteria[name], outcome, problem, answer)
+                for name, (outcome, reason) in findings.items()
+            },
+            answer=answer,
         )
 
     def solved_in_any_format(self, problem: Problem, completion: str) -> bool:
@@ -84,7 +88,7 @@ class PythonTask(OwnTask):
         return {str(description): str(completion) for description, completion in completions.items()}
 
     def identity(self) -> dict[str, str]:
-        """Empty lines and the spaces that end a line may change, since editors change them unasked."""
+        """Ignores blank lines and trailing spaces, which editors change on their own."""
         contents = {
             path: "\n".join(filter(None, map(str.rstrip, text.split("\n")))).encode()
             for path, text in self.source.texts.items()
@@ -129,21 +133,23 @@ class PythonTask(OwnTask):
         try:
             data = json.loads(json.dumps(row.as_written(), default=_as_json))
         except (TypeError, ValueError, RecursionError):
-            raise row.error("it holds a value that JSON cannot. Use text, numbers, lists and dicts.") from None
+            raise row.error(
+                "it holds a value that cannot be stored as JSON. Use text, numbers, lists and dicts."
+            ) from None
         data.pop("completion", None)
-        # To a judge of one's own, a `target` or a `label` may be anything.
+        # A custom judge may mean anything by `target` or `label`, so only `answer` is taken as the reference.
         answer = "".join(read_answers(row, layout)) if layout.answer_column == "answer" else ""
         return make_problem(read_question(row, layout), answer, read_slice(row, layout), data)
 
-    def _finding(self, criterion: Criterion, found: Any, about: str) -> tuple[str, str]:
+    def _finding(self, criterion: Criterion, found: Any, about: str) -> tuple[Outcome, str]:
         name, reason = found if isinstance(found, tuple) and len(found) == 2 else (found, "")
         for outcome in criterion.outcomes:
             if isinstance(name, str) and outcome.name == name:
-                return name, as_text(str(reason))[:1000] or outcome.condition
+                return outcome, as_text(str(reason))[:1000]
         choice = suggest(str(name)[:80], [outcome.name for outcome in criterion.outcomes])
         raise self._error(
             f"has a judge that returned {repr(name)[:80]} for {criterion.name} {about}. "
-            f"A judge names an outcome, and the rubric gives the points. {choice}"
+            f"Return an outcome's name, not its points. {choice}"
         )
 
     def _try_witnesses(self, has_example: bool) -> None:
@@ -152,12 +158,14 @@ class PythonTask(OwnTask):
                 if outcome.witness is None:
                     continue
                 if not has_example:
-                    raise self._error("has witnesses, but no problem that they answer. Define one as `EXAMPLE`.")
+                    raise self._error(
+                        "has example replies (`witness`), but no sample row to score them on. Define `EXAMPLE`."
+                    )
                 found = self.judge(self.witness_problem, outcome.witness).outcomes[criterion.name]
                 if found != outcome.name:
                     raise self._error(
-                        f"has a judge that gives '{found}' for the witness of {criterion.name} '{outcome.name}', "
-                        f"{shown(outcome.witness)}. Mend the judge or the witness."
+                        f"has a judge that gives '{found}' for the example reply of {criterion.name} '{outcome.name}', "
+                        f"{shown(outcome.witness)}. Fix the judge, or that outcome's `witness`."
                     )
 
     def _defined(self, name: str, kind: Any, what: str, default: Any) -> Any:
@@ -178,6 +186,16 @@ class PythonTask(OwnTask):
 
     def _error(self, message: str) -> MerfError:
         return MerfError(f"The task file {self.source.path} {message}")
+
+
+def _default_reason(criterion: Criterion, outcome: Outcome, problem: Problem, answer: str | None) -> str:
+    """A lesser outcome's condition, such as "it is not", makes sense only below the best one's."""
+    if outcome.points == max(each.points for each in criterion.outcomes):
+        return outcome.condition
+    reason = f"the judge gave '{outcome.name}'"
+    if criterion.name == CORRECTNESS and problem.answer:
+        reason += f" (expected {shown(problem.answer)}, got {shown(answer) if answer else 'no answer'})"
+    return reason
 
 
 def _about(problem: Problem) -> str:

@@ -51,7 +51,7 @@ class Source:
             said = (error.msg if isinstance(error, SyntaxError) else first_line(error))[:300]
             raise MerfError(
                 f"The task file {self.path} raised {type(error).__name__} ({said}) {when}. "
-                f"Mend {own[-1] if own else 'it'}."
+                f"Fix {own[-1] if own else 'it'}."
             ) from error
 
     def _read(self, path: Path) -> None:

@@ -32,7 +32,7 @@ def column_names(layout: Layout) -> tuple[str, ...]:
 
 
 def with_columns_found(layout: Layout, row: Row, needs_answer: bool) -> Layout:
-    """The layout with its question and answer columns settled by a row, so that every row is read alike."""
+    """The layout with its question and answer columns detected from one row, so that every row is read alike."""
     questions = layout.question_column
     if not questions or (_is_printed_problem(row) and not all(map(row.has, questions))):
         found = _column(row, "question_column", "", QUESTION_NAMES)
@@ -72,7 +72,7 @@ def read_answers(row: Row, layout: Layout) -> list[str]:
         if len(answer) > MAX_ANSWER_CHARACTERS:
             raise row.error(f"the answer is over the limit of {MAX_ANSWER_CHARACTERS:,} characters. Shorten it.")
         if _SPREADSHEET_ERROR.fullmatch(answer):
-            raise row.error(f"the answer is the spreadsheet error {answer}. Mend its formula.")
+            raise row.error(f"the answer is the spreadsheet error {answer}. Fix its formula.")
         if layout.decimal_mark == "auto" and row.delimiter == ";" and is_ambiguous(answer):
             raise row.error(
                 f"the comma in the answer {answer} may mark thousands or decimals. Set decimal_mark to point or comma."

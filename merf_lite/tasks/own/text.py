@@ -1,4 +1,4 @@
-"""What two answers may differ in and still be the same answer."""
+"""Normalizes answers before they are compared as text."""
 
 import unicodedata
 
@@ -33,5 +33,5 @@ def normalized(text: str, case_sensitive: bool = False) -> str:
 
 
 def shown(text: str) -> str:
-    """Short enough for a message."""
+    """Quoted and truncated for a message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -42,7 +42,7 @@ class YamlTask(CheckedTask):
         try:
             if values.get("version", str(FORMAT_VERSION)) != str(FORMAT_VERSION):
                 raise MerfError(
-                    f"This release reads only version {FORMAT_VERSION}. Upgrade merf-lite, or mend `version`."
+                    f"This release reads only version {FORMAT_VERSION}. Upgrade merf-lite, or fix `version`."
                 )
             document = _validated(_Document, values, "")
             checks = _checks(document.rubric)

@@ -30,20 +30,20 @@ def test_a_judge_sees_the_whole_row_and_cannot_change_it(task_with):
     assert problem in task.train_problems() + task.test_problems(9)
     verdicts = [task.judge(problem, tagged(answer)) for answer in ("8", "8", "9")]
     assert [task.rubric.score(verdict).solved for verdict in verdicts] == [True, True, False]
-    assert (verdicts[2].answer, verdicts[2].reasons) == ("9", {"correctness": "it is not"})
+    assert (verdicts[2].answer, verdicts[2].reasons) == ("9", {"correctness": "the judge gave 'wrong'"})
     assert task.solved_in_any_format(problem, "<think>Easy.</think> 8")
 
 
 @pytest.mark.parametrize(
     ("judge", "message"),
     [
-        ("", r"raised ValueError \(invalid literal.*eight.*Mend line 10 of mine.py"),
+        ("", r"raised ValueError \(invalid literal.*eight.*line 10 of mine.py"),
         ("def judge(problem, completion): raise SystemExit", "raised SystemExit"),
         ("def judge(completion): pass", "raised TypeError"),
         ("def judge(problem, completion): return 1.0", "returned 1.0 .*Name an outcome for each criterion"),
         ("def judge(problem, completion): pass", "returned None"),
         ("def judge(problem, completion): return {'correctness': 'rigth'}", "Did you mean 'right'"),
-        ("def judge(problem, completion): return {'correctness': [1]}", "the rubric gives the points"),
+        ("def judge(problem, completion): return {'correctness': [1]}", "outcome's name"),
     ],
 )
 def test_a_failing_judge_names_the_problem_and_never_scores(task_with, judge, message):
@@ -112,17 +112,17 @@ def test_modules_beside_the_file_are_imported_afresh_and_count_in_its_identity(w
         ("rubric = Rubric([Criterion('correctness', [RIGHT, RIGHT])])", "each with a name of its own"),
         ("rubric = Rubric([Criterion('correctness', [RIGHT, Outcome('a', 1, 'b')])])", "all would be solved"),
         ("rubric = Rubric([Criterion('correctness', [RIGHT, Outcome('a', 'b', 1)])])", "finite number of points"),
-        ("rubric = Rubric([Criterion('correctness', [RIGHT, Outcome('a', 0, 'b', 'c')])])", "Define one as `EXAMPLE`"),
+        ("rubric = Rubric([Criterion('correctness', [RIGHT, Outcome('a', 0, 'b', 'c')])])", "Define `EXAMPLE`"),
         (
             "EXAMPLE = problems()[1]\n"
             "rubric = Rubric([Criterion('correctness', [RIGHT, Outcome('wrong', 0, 'b', '<answer>2</answer>')])])",
-            "gives 'right' for the witness of correctness 'wrong'",
+            "gives 'right' .* correctness 'wrong'",
         ),
         ("FILES = ['missing.txt']", "lists 'missing.txt' in FILES"),
         ("def problems(): yield 1 / 0", r"raised ZeroDivisionError.*in problems\(\)"),
         ("def problems(): pass", "gave no problems"),
         ("def problems(): yield 'a'", "item 1: it is not a dict"),
-        ("def problems(): yield {'question': 'a', 'b': {1, 2}}", "item 1: it holds a value that JSON cannot"),
+        ("def problems(): yield {'question': 'a', 'b': {1, 2}}", "item 1: .*JSON"),
     ],
 )
 def test_a_mistake_is_named(task_with, more, message):

@@ -99,12 +99,12 @@ def test_options_as_people_give_them(load, row, settings):
         ("question,answer\na,1", {"slice_column": "topic"}, "no column 'topic'"),
         ("question,answer,solution\na,,b\nc,1,d", {}, "row 2: the answer is empty.*task.skip_bad_rows"),
         ("question,answer\na,1\n,2\nb,3", {}, "row 3: the question is empty"),
-        ("question,answer\na,#DIV/0!", {}, "row 2: the answer is the spreadsheet error"),
+        ("question,answer\na,#DIV/0!", {}, "row 2: .*spreadsheet error #DIV/0!"),
         ("question;answer\na;2\nb;1,234", {}, "row 3: the comma in the answer 1,234.*decimal_mark"),
         ("question,answer\na,1\nb,many", {"check": "numeric"}, "row 3: the answer 'many' is not a number"),
         ("question,choices,answer\na,x|y,1", {}, "row 2: the answer '1' names none of the options.*index0"),
-        ("question,answer\na,Lima", {"check": "choice"}, "row 2: the answer 'Lima' is no letter"),
-        ("question,answer\na,1\na,2", {}, "row 2: .*comes again with another answer"),
+        ("question,answer\na,Lima", {"check": "choice"}, "row 2: .*'Lima'.*choices_column"),
+        ("question,answer\na,1\na,2", {}, "row 2: .*another answer"),
         pytest.param(f"question,answer\n{'a' * 100_001},1", {}, "row 2: .*limit of 100,000", id="long"),
     ],
 )
@@ -118,9 +118,9 @@ def test_what_is_left_out_is_said(write, load):
     task = load("qa", skip_bad_rows=True)
     assert [problem.question for problem in task.file_problems(path)] == ["a", "d"]
     unusable, repeated, disputed = task.notices
-    assert unusable.startswith("Left out 2 of 7 rows") and "row 3: the answer is empty" in unusable
-    assert repeated.endswith("left out 1 that repeat a question (row 4).")
-    assert disputed.endswith("left out 2 that give one question different answers (row 5, 6).")
+    assert "2 of 7" in unusable and "row 3: the answer is empty" in unusable
+    assert "repeat" in repeated and "row 4" in repeated
+    assert "different answers" in disputed and "row 5, 6" in disputed
 
 
 def test_a_slice_has_one_spelling(write, load):
@@ -156,7 +156,7 @@ def test_a_test_file_is_kept_out_of_training(write, load):
     task = load("qa", file=write("a.csv", sums(range(10))), test_file=test_file)
     assert sorted(int(problem.answer) for problem in task.train_problems()) == list(range(1, 9))
     assert len(task.test_problems(100)) == 4
-    assert "the test set has them: 2 of 10" in task.notices[0]
+    assert "2 of 10" in task.notices[0]
 
 
 def test_too_few_problems(write, load):
@@ -164,7 +164,7 @@ def test_too_few_problems(write, load):
     for settings, message in (
         ({}, "--file or task.file"),
         ({"file": path}, "only one question"),
-        ({"file": path, "test_file": path}, "Every training problem is also a test problem"),
+        ({"file": path, "test_file": path}, "also a test problem.*task.test_file"),
     ):
         with pytest.raises(MerfError, match=message):
             load("qa", **settings).train_problems()

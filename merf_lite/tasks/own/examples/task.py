@@ -1,4 +1,4 @@
-"""A task for merf-lite: sort a few numbers. Its rubric both pays the reward and writes the motivation."""
+"""A task for merf-lite: sort a few numbers. The reward and the motivation both come from its rubric."""
 
 import random
 import re
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from merf_lite import Criterion, Outcome, Problem, Rubric, last_answer
 
-# An outcome has a name, its points, the words that follow "if" in the motivation, and perhaps a witness: a reply to
-# EXAMPLE that must earn it. A reply counts as solved when it earns the top points of the criterion "correctness".
+# An outcome has a name, its points, the words that follow "if" in the motivation, and optionally an example reply.
+# A reply counts as solved when it earns the top points of the criterion "correctness".
 rubric = Rubric(
     (
         Criterion(
@@ -27,11 +27,12 @@ rubric = Rubric(
         ),
     )
 )
+# A sample row. Each outcome's example reply is scored against it when the task loads.
 EXAMPLE = {"question": "Sort these numbers in rising order: 8, 3, 5", "answer": "3, 5, 8"}
 
 
 def problems() -> Iterator[dict[str, str]]:
-    """The same problems at every call, so seed what is random. To read a file instead, set DATA = "my.csv"."""
+    """Must give the same problems each time, so seed any randomness. To read a file instead, set DATA = "my.csv"."""
     rng = random.Random(0)
     for _ in range(1000):
         numbers = rng.sample(range(1, 100), rng.randint(3, 5))
@@ -44,7 +45,7 @@ def problems() -> Iterator[dict[str, str]]:
 
 
 def judge(problem: Problem, completion: str) -> dict[str, str]:
-    """Names one outcome of each criterion. A completion can be any text at all: never evaluate it."""
+    """Returns an outcome's name for each criterion. A completion can be any text at all: never evaluate it."""
     answer = last_answer(completion)
     given, right = re.findall(r"[^,\s\[\]]+", answer or ""), problem.answer.split(", ")
     if given == right:

@@ -1,4 +1,4 @@
-# A task for merf-lite. Its rubric both pays the reward and writes the motivation.
+# A task for merf-lite. The reward and the motivation both come from its rubric.
 version: 1
 
 # CSV, TSV, JSON, JSON Lines, Parquet or xlsx, from this file's folder, or a hub id.
@@ -9,7 +9,7 @@ answer_column: answer
 slice_column: difficulty
 instructions: Give only the number as your answer.
 
-# A criterion pays `points` if its check passes, and `otherwise` (0 by default) if not.
+# A criterion scores `points` if its check passes, and `otherwise` (0 by default) if not.
 # The checks are exact, numeric, choice, math, auto, regex, tags and length.
 rubric:
   format:
