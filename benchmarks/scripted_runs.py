@@ -24,7 +24,7 @@ def write_scripted_run(path: Path, config: Config, script: Script) -> Run:
     plan = make_plan(config)
     writer, train = RunWriter(path, plan), config.train
     with writer.recording():
-        writer.begin(_SETUP)
+        writer.begin(plan, _SETUP)
         for step in range(train.steps + 1):
             if step:
                 problems = plan.schedule[(step - 1) * train.prompts_per_step : step * train.prompts_per_step]

@@ -81,8 +81,15 @@ class Hardware:
 
 def set_up(settings: EngineSettings, listener: Listener, trained_on: TrainedOn | None = None) -> Hardware:
     hardware = detect(settings, listener, trained_on)
+    # TRL and Unsloth import these if they are there. A broken vLLM would end a run that does not use it, and an
+    # xformers without kernels only makes Unsloth warn before it takes torch's attention.
+    for package, is_hidden in {"vllm": not hardware.vllm, "xformers": xformers_lacks_kernels()}.items():
+        if is_hidden:
+            sys.modules.setdefault(package, None)  # type: ignore[arg-type]
     if hardware.backend == "unsloth":
-        _import_unsloth(hardware)
+        os.environ.update(unsloth_environment(Path(scratch_folder().name)))
+        with hardware.starting(by_traceback=True):
+            importlib.import_module("unsloth")
     return hardware
 
 
@@ -91,7 +98,7 @@ def detect(settings: EngineSettings, listener: Listener, trained_on: TrainedOn |
     os.environ.update(training_environment())
     installed = {package for package in ("unsloth", "vllm") if sys.modules.get(package) or find_spec(package)}
     gpu = find_gpu()
-    fallbacks = Fallbacks.known(settings, gpu, trained_on and trained_on.run)
+    fallbacks = Fallbacks.known(settings, gpu, trained_on.run if trained_on else None)
     failed = fallbacks.reasons()
     if trained_on and not trained_on.suits_unsloth:
         failed["Unsloth"] = "it would round the 4-bit weights in another way than the CPU did that began this run"
@@ -144,17 +151,6 @@ def own_gpu(listener: Listener, on_wait: Callable[[], None] = lambda: None) -> A
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     """For what Unsloth would otherwise write into the working folder. It goes when the process ends."""
     return tempfile.TemporaryDirectory(prefix="merf-lite-", ignore_cleanup_errors=True)
-
-
-def _import_unsloth(hardware: Hardware) -> None:
-    os.environ.update(unsloth_environment(Path(scratch_folder().name)))
-    # Unsloth imports each of these if it is there. A broken vLLM would fail a run that does not use it, and an xformers
-    # without kernels only makes Unsloth warn before it takes torch's attention.
-    for package, is_hidden in {"vllm": not hardware.vllm, "xformers": xformers_lacks_kernels()}.items():
-        if is_hidden:
-            sys.modules.setdefault(package, None)  # type: ignore[arg-type]
-    with hardware.starting(by_traceback=True):
-        importlib.import_module("unsloth")
 
 
 def _peak_resident_bytes() -> int:

@@ -72,8 +72,12 @@ class RunWriter:
                 self._claim("running")
                 self.update_status(state="running")
 
-    def begin(self, setup: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """Notes how the run is computed from here on, winds back to the checkpoint, and returns the metrics so far."""
+    def begin(self, plan: Plan, setup: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Notes how the run is computed from here on, winds back to the checkpoint, and returns the metrics so far.
+
+        `plan` is the same one, now without the problems that the model's tokenizer refused.
+        """
+        self._plan = plan
         step = self.checkpoint.step if self.checkpoint else 0
         if self._run:
             resuming.require_same_prompt(self._run, setup)

@@ -39,6 +39,8 @@ def _transformers() -> None:
 
 
 def _trl() -> None:
+    # As in a run without it. Otherwise TRL imports vLLM, and would get the blame for a broken one.
+    sys.modules["vllm"] = None  # type: ignore[assignment]
     from trl import GRPOTrainer  # noqa: F401
 
 

@@ -40,7 +40,8 @@ class Training:
             machine_settings = settings.machine_settings(plan.config, hardware)
             architecture = hub.load_architecture(plan.config.model.name)
             self.prompter = hub.load_prompter(plan.config, architecture)
-            self.plan = plan = plan.fitted_to(self.prompter.count_tokens)
+            context = getattr(architecture, "max_position_embeddings", None)
+            self.plan = plan = plan.fitted_to(self.prompter, context, listener.notice)
             self.rollouts = RolloutMaker(plan, self.prompter)
             longest, prompts = self.rollouts.longest_prompt, self.rollouts.training_prompts
             preflight.require_sound(preflight.check_setup(plan, hardware, architecture, longest, prompts), listener)
@@ -61,7 +62,7 @@ class Training:
 
     def record(self, writer: RunWriter) -> Run:
         """Trains from the writer's checkpoint, or from the start."""
-        earlier = writer.begin(self._setup())
+        earlier = writer.begin(self.plan, self._setup())
         recorder = Recorder(
             self.plan, self.trainer, self.backend, self.rollouts, self.hardware, self.listener, writer, earlier
         )
