@@ -14,9 +14,7 @@ MAX_PROMPTS_PER_RUN = 10_000_000
 
 class ModelSettings(Settings):
     name: str = Field(min_length=1, description="A causal language model: a hub id or a folder.")
-    precision: Literal["nf4", "16bit"] = Field(
-        "nf4", description="How the frozen base weights are held: in 4 bits, or in 16."
-    )
+    precision: Literal["nf4", "16bit"] = Field("nf4", description="The precision of the frozen base weights.")
 
 
 class LoraSettings(Settings):
@@ -27,33 +25,27 @@ class LoraSettings(Settings):
 
 class TrainSettings(Settings):
     steps: int = Field(200, ge=1, description="The number of updates. Each samples new rollouts.")
-    seed: Seed = Field(0, description="Decides the order of problems, the sampling and the adapter's start.")
+    seed: Seed = Field(0, description="Seeds data order, sampling and the adapter's initialization.")
     prompts_per_step: int = Field(16, ge=1, description="The problems in a step.")
     # A rollout's advantage is measured against the rest of its group.
     group_size: int = Field(8, ge=2, description="The rollouts sampled for each problem.")
     max_new_tokens: int = Field(512, ge=1, description="A rollout is cut off at this length.")
     temperature: float = Field(1.0, ge=0.01, le=10, description="The sampling temperature in training.")
-    learning_rate: float = Field(2e-5, gt=0, le=1, description="AdamW's rate, constant after the warm-up.")
-    warmup_steps: int = Field(0, ge=0, description="The steps over which the rate rises from 0.")
+    learning_rate: float = Field(2e-5, gt=0, le=1, description="AdamW's learning rate, constant after warm-up.")
+    warmup_steps: int = Field(0, ge=0, description="Steps of warm-up from 0.")
     max_grad_norm: float = Field(1.0, gt=0, description="The gradient is clipped to this norm.")
-    loss: Literal["grpo", "dapo", "dr_grpo"] = Field(
-        "grpo", description="How tokens are weighted: by rollout, by batch, or by a constant with unscaled advantages."
-    )
+    loss: Literal["grpo", "dapo", "dr_grpo"] = Field("grpo", description="TRL's `loss_type`.")
     kl: float = Field(
-        0.001, ge=0, description="The weight of the KL penalty against the base model. 0 saves a forward pass."
+        0.001, ge=0, description="TRL's `beta`, the KL penalty against the base model. 0 saves a forward pass."
     )
     skip_tied: bool = Field(
         False,
-        description="Gives tied groups no reference or gradient pass. Exact when `train.kl` is 0; otherwise they "
-        "lose their KL penalty.",
+        description="Skips the reference and gradient passes of groups with equal rewards.",
     )
-    replace_tied: int = Field(
-        0, ge=0, le=32, description="How many times each tied group may be replaced with a fresh problem's."
-    )
+    replace_tied: int = Field(0, ge=0, le=32, description="How many times a group with equal rewards may be resampled.")
     sampler_correction: bool = Field(
         False,
-        description="Weights each token by `min(p_trainer / p_sampler, 3)`, since vLLM's probabilities differ a little "
-        "from the trainer's. Costs a forward pass.",
+        description="Weights each token by `min(p_trainer / p_sampler, 3)`. Costs a forward pass.",
     )
     motivation_share: float = Field(
         1.0, ge=0, le=1, description="The share of a step's prompts that carry the motivation."
@@ -63,7 +55,7 @@ class TrainSettings(Settings):
     )
     checkpoint_every: int = Field(25, ge=0, description="Steps between checkpoints. 0 turns this trigger off.")
     checkpoint_minutes: float = Field(
-        15.0, ge=0, description="Also save once this long has passed since the last checkpoint. 0 turns this off."
+        15.0, ge=0, description="Also save after this long without a checkpoint. 0 turns this off."
     )
     report_to: Annotated[tuple[str, ...], CommaSeparated] = Field(
         (), description="Trackers that transformers knows, such as `tensorboard` or `wandb`."
@@ -98,7 +90,7 @@ class EvalSettings(Settings):
         description="Training problems set aside to pick the best checkpoint: at most a tenth of them.",
     )
     motivations: Annotated[tuple[Literal["ground-truth", "suboptimal", "adverse", "placebo"], ...], CommaSeparated] = (
-        Field((), description="The test problems are evaluated without a motivation, and also with each of these.")
+        Field((), description="Also evaluate with each of these motivations.")
     )
 
     @model_validator(mode="after")
@@ -117,14 +109,10 @@ class EngineSettings(Settings):
     backend: Literal["auto", "unsloth", "transformers"] = Field(
         "auto", description="`auto` takes Unsloth where it can run, and otherwise transformers."
     )
-    dtype: Literal["auto", "bfloat16", "float16", "float32"] = Field(
-        "auto", description="The type that is computed in. `auto` suits the device."
-    )
+    dtype: Literal["auto", "bfloat16", "float16", "float32"] = Field("auto", description="The compute dtype.")
     vllm: bool = Field(True, description="Whether the Unsloth backend samples with vLLM.")
     vllm_memory: float = Field(0.6, gt=0, lt=1, description="The share of the GPU's free memory that vLLM takes.")
-    gradient_checkpointing: bool = Field(
-        True, description="Computes activations again in the backward pass, to save memory."
-    )
+    gradient_checkpointing: bool = Field(True, description="Recomputes activations to save memory.")
     micro_batch_tokens: int = Field(
         8192, ge=1, description="The most tokens in one forward and backward pass. Lower it to save memory."
     )

@@ -1,6 +1,6 @@
 # Hardware: a 15 GB T4 or better. On an 8 GB card add
 #   --set engine.vllm=false --set engine.micro_batch_tokens=2048 --set engine.sample_batch=32
-# Time: not measured. The sizes are worked out from the model's shape, and have never run on a GPU.
+# Time: not measured. The batch sizes come from the memory estimate.
 # Result: not measured. docs/backends.md has three steps of this preset on another model, on a CPU.
 
 model:

@@ -1,5 +1,5 @@
 # Hardware: a 24 GB card, such as an RTX 3090 or 4090.
-# Time: not measured. The sizes are worked out from the model's shape, and have never run on a GPU.
+# Time: not measured. The batch sizes come from the memory estimate.
 # Result: not measured.
 
 model:

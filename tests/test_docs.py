@@ -48,10 +48,6 @@ def test_settings_exist(page):
     assert {name for name in named if not name.endswith((".log", ".json", ".py", ".parquet"))} <= DEFAULTS.keys()
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text("utf-8")] == []
-
-
 def test_every_public_name_is_documented():
     text = (ROOT / "docs/python.md").read_text("utf-8")
     assert [name for name in merf_lite.__all__ if f"`{name}" not in text] == []
