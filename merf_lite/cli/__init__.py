@@ -31,7 +31,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Reinforcement finetuning on one GPU, with the reward told to the model in its prompt (MeRF)."""
+    """Reinforcement finetuning on one GPU, with the reward described in the training prompt (MeRF)."""
 
 
 def _may_start_unsloth(arguments: list[str]) -> bool:

@@ -56,7 +56,7 @@ def doctor(
     tiny: Annotated[bool, typer.Option("--tiny", help="With --test, use a tiny model on a GPU too.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check the device and the installed packages, and print the command that mends them."""
+    """Check the device and the installed packages, and print the command that fixes them."""
     from merf_lite.preflight.doctor import diagnose
     from merf_lite.preflight.installation import inspect_installation
 
@@ -74,7 +74,7 @@ def doctor(
             diagnosis, cases = self_test.run(diagnosis, tiny)
     if as_json:
         print_json(diagnosis.as_json() | ({"cases": cases} if test else {}))
-    _fail_on_errors(diagnosis.findings, "The installation needs mending")
+    _fail_on_errors(diagnosis.findings, "The installation needs fixing")
 
 
 def _show_report(report: "Report") -> None:
@@ -111,7 +111,7 @@ def _show_diagnosis(diagnosis: "Diagnosis") -> None:
         say(diagnosis.install)
     elif all(finding.level == "ok" for finding in diagnosis.findings):
         say()
-        say("Nothing to mend." if diagnosis.imports_tried else "The versions are in order. No import was tried.")
+        say("Nothing to fix." if diagnosis.imports_tried else "The versions are in order. No import was tried.")
 
 
 def _show_findings(findings: Sequence[Finding]) -> None:

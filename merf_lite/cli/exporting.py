@@ -24,7 +24,9 @@ def export(
         str | None, typer.Option(metavar="STEP|best|final", help="Default: final, or the latest of an unfinished run.")
     ] = None,
     overrides: Overrides = None,
-    score: Annotated[bool, typer.Option(help="Score what the run has not: the merged model, above all.")] = True,
+    score: Annotated[
+        bool, typer.Option(help="Evaluate the merged model, and any weights that the run did not.")
+    ] = True,
     llama_cpp: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For gguf: a clone of llama.cpp. Default: $LLAMA_CPP_DIR.")
     ] = None,

@@ -1,4 +1,4 @@
-"""From the facts about an installation to what is wrong with it, and the one command that mends it."""
+"""From the facts about an installation to what is wrong with it, and the one command that fixes it."""
 
 import platform
 import sys
@@ -65,7 +65,7 @@ def diagnose(installation: Installation) -> Diagnosis:
     repair.reach_the_gpu()
     for package in packages:
         if package.needed:
-            repair.mend(package)
+            repair.fix(package)
     repair.add_speed()
 
     ram_gb, free_ram_gb = host_memory_gb()
@@ -125,7 +125,7 @@ class _Repair:
         self.wanted: set[str] = set()
         self.card = None if installation.gpu_is_hidden else installation.card or installation.driver_card
         self.build = self._torch_build()
-        # Now, or once torch is mended.
+        # Now, or once torch is fixed.
         self.has_gpu = bool(installation.card or self.build)
         # The tested vLLM is a CUDA 13 build for Linux.
         self.takes_vllm = self.build == "cu130" and installation.system == "linux"
@@ -149,7 +149,7 @@ class _Repair:
             self._found("gpu", "warning", f"{message}, so runs would use the CPU.")
             self._replace("torch")
 
-    def mend(self, package: Package) -> None:
+    def fix(self, package: Package) -> None:
         name = package.name
         is_idle = name in _GPU_ONLY and not (self.facts.card and "unsloth" in self.facts.versions)
         level: Level = "warning" if name in _NEEDED_BY or is_idle else "error"

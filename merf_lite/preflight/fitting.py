@@ -52,9 +52,7 @@ def memory_finding(fit: Fit, config: Config, workload: Workload, machine: Machin
 
     remedies = []
     if _fits(config, workload, replace(machine, available_gb=machine.total_gb)):
-        remedies.append(
-            f"It fits once other programs give back the {machine.total_gb - fit.available_gb:.1f} GB they hold."
-        )
+        remedies.append(f"It fits once other programs free the {machine.total_gb - fit.available_gb:.1f} GB they hold.")
     if fit.overrides:
         remedies.append(f"With {as_arguments(fit.overrides)} it needs about {fit.overridden_gb:.1f} GB.")
         if changes := [key for key in fit.overrides if not key.startswith("engine.")]:

@@ -82,12 +82,12 @@ def _accuracy(seen: Measurements, rollouts: Sequence[Rollout]) -> Finding:
         return Finding("accuracy", "ok", message)
     if right := sum(rollout.solved_any_format for rollout in rollouts):
         remedy = "Show the format with a worked example in prompt.examples."
-        return Finding("accuracy", "warning", f"{message} {right} are right but for their format.", remedy)
+        return Finding("accuracy", "warning", f"{message} {right} have the right answer in the wrong format.", remedy)
     return Finding("accuracy", "warning", f"{message} It can learn only from what it sometimes gets right.", _EASIER)
 
 
 def _signal(seen: Measurements, rollouts: Sequence[Rollout]) -> Finding:
-    message = f"{seen.signal:.0%} of {seen.groups} groups have rewards that differ, and only those teach anything."
+    message = f"{seen.signal:.0%} of {seen.groups} groups have rewards that differ, and only those give a gradient."
     if seen.signal >= _LEAST_SIGNAL:
         return Finding("signal", "ok", message)
     tied = [group for group in groups_of(rollouts) if is_tied(group)]

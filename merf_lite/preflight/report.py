@@ -82,7 +82,11 @@ def check_overlap(train: Sequence[Problem], test: Sequence[Problem]) -> Finding:
     same = [problem for problem in test if problem.id in ids]
     alike = [problem for problem in test if problem.id in ids or wording(problem) in wordings]
     if not alike:
-        return Finding("overlap", "ok", f"None of the {len(test)} test problems is among the {len(train)} trained on.")
+        return Finding(
+            "overlap",
+            "ok",
+            f"The {len(test)} test problems and the {len(train)} that this run trains on do not overlap.",
+        )
     return Finding(
         "overlap",
         # Two problems may differ in case alone, or in data that the question does not show.

@@ -1,4 +1,4 @@
-"""Tries the judge on answers whose worth is known: reference answers, answers that dodge the work, and witnesses."""
+"""Tries the judge on answers with known scores: references, non-answers, and each outcome's example reply."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -38,12 +38,14 @@ def _reference(task: Task, references: Sequence[tuple[Problem, str]], prefill: s
     if unsolved := [each for each in judged if not each[2].solved]:
         level: Level = "error" if len(unsolved) == len(judged) else "warning"
         remedy = (
-            "Mend those answers or the judge. If the judge wants more than the bare answer, a Python task gives "
+            "Fix those answers or the judge. If the judge wants more than the bare answer, a Python task gives "
             "the whole reply in reference(problem)."
         )
         return Finding("reference", level, some(unsolved), remedy)
     if short := [each for each in judged if each[2].reward < full]:
-        return Finding("reference", "warning", some(short), "See that a good answer can earn every criterion at once.")
+        return Finding(
+            "reference", "warning", some(short), "Check that a good answer can earn every criterion at once."
+        )
 
     problem, text = references[0]
     best = max((_judged(task, problem, each)[1] for each in _continuing(prefill, text)), key=lambda each: each.reward)
@@ -136,9 +138,9 @@ def _witnesses(task: Task) -> Finding:
             return Finding(
                 "outcomes",
                 "warning",
-                f"The outcome '{outcome}' of '{criterion}' may never be paid: its own example, {quoted(witness)}, "
+                f"The outcome '{outcome}' of '{criterion}' may be unreachable: its own example, {quoted(witness)}, "
                 f"is judged '{given}'.",
-                "Mend the judge, or the example.",
+                "Fix the judge, or the example.",
             )
     if not examples:
         return Finding("outcomes", "ok", "The rubric gives no examples of its outcomes, so none was tried.")

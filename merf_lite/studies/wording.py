@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from merf_lite.studies.inference import POWER
+
 Data = Mapping[str, Any]
 _MISSING = "-"
 
@@ -47,7 +49,10 @@ def _verdict(comparison: Data) -> str:
         text += " That is not enough: a verdict takes three seeds, and allows for the number and spread of the arms."
     if comparison["seeds_needed"]:
         needed, effect = comparison["seeds_needed"], comparison["seeds_needed_for"]
-        text += f" About {needed} seeds in all would settle a difference of {effect:.2f}."
+        text += (
+            f" If the true difference is {effect:.2f} and seeds vary as these did,"
+            f" about {needed} seeds in all would detect it {POWER:.0%} of the time."
+        )
     return text
 
 

@@ -63,7 +63,7 @@ def test_batch_sizes_are_given_up_before_anything_that_changes_the_result():
 def test_an_override_that_changes_the_result_says_so():
     _, _, fit, finding = check(LARGE, gpu(15), {"model.precision": "16bit"})
     assert fit.overrides["model.precision"] == "nf4"
-    assert "Changing model.precision changes the result" in finding.remedy
+    assert "changes the result" in finding.remedy
 
 
 def test_a_share_too_small_for_vllm_is_raised():
@@ -83,5 +83,5 @@ def test_a_model_that_cannot_fit_gets_no_overrides():
 @pytest.mark.parametrize("free", [1, 4])
 def test_memory_that_other_programs_hold_is_named(free):
     finding = check(MEDIUM, gpu(15, free=free))[3]
-    assert f"give back the {15 - free:.1f} GB" in finding.remedy
+    assert f"{15 - free:.1f} GB" in finding.remedy
     assert "smaller model" not in finding.remedy

@@ -80,7 +80,7 @@ def test_groups_that_all_score_the_same_are_explained_before_the_run(plan, rollo
 def test_a_format_reward_that_no_rollout_earns_is_named(plan):
     found = warnings(plan, groups("nnnn", "nnnn", solved_any_format=True))
     assert "'format' never varied" in found["criterion"]
-    assert "8 are right but for their format" in found["accuracy"]
+    assert "wrong format" in found["accuracy"]
 
 
 def test_completions_cut_at_the_cap_are_measured_before_the_run(plan):

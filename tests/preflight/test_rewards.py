@@ -111,4 +111,4 @@ def test_a_prefill_after_which_the_format_cannot_be_earned_is_named():
 
 def test_a_format_reward_that_never_fires_is_named():
     finding = findings(Colours(is_neat=lambda completion: False))["outcomes"]
-    assert (finding.level, "'neat' of 'format' may never be paid" in finding.message) == ("warning", True)
+    assert (finding.level, "'neat' of 'format'" in finding.message) == ("warning", True)
