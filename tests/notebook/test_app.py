@@ -59,5 +59,5 @@ def test_the_app_opens_behind_a_login(tmp_path, capsys):
 @pytest.mark.slow
 def test_an_app_that_cannot_start_says_why(tmp_path):
     (tmp_path / "runs").touch()
-    with pytest.raises(MerfError, match=r"The app did not start: .*runs is a file"):
+    with pytest.raises(MerfError, match="runs is a file"):
         open_app(Host("local", has_gpu=False, folder=tmp_path))

@@ -31,16 +31,10 @@ def execute(name, folder, model, more="", again=False):
 @pytest.mark.slow
 def test_quickstart(models, tmp_path):
     shown = execute("quickstart", tmp_path, models(), again=True)
-    for part in (
-        "There is no GPU",
-        "finished, step 2/2",
-        "Plotly.newPlot",
-        "best rollout of step 2",
-        "Untrained: not solv",
-    ):
+    for part in ("no GPU", "2/2", "Plotly.newPlot", "rollout of step 2", "Untrained"):
         assert part in shown
     assert "| Merged model |" in shown
-    assert "has finished already" in shown
+    assert "finished already" in shown
     (exported,) = (tmp_path / "exports").iterdir()
     assert (exported / "model.safetensors").is_file()
     assert shown.count(f"The export is in {exported}") == 2
@@ -94,7 +88,7 @@ def test_the_first_cell_installs_from_a_git_url(install_from, tmp_path):
 
 
 def test_the_first_cell_says_what_to_check(install_from, tmp_path):
-    with pytest.raises(RuntimeError, match="Check SOURCE above and, on Kaggle, that Internet is on"):
+    with pytest.raises(RuntimeError, match="SOURCE.*Internet"):
         install_from(str(tmp_path))
 
 

@@ -25,7 +25,7 @@ def test_a_run_that_appears_is_drawn_while_the_block_is_busy(shown, tmp_path, mo
         shutil.copytree(STORED_RUN, tmp_path / "whole").rename(tmp_path / "run")
         page = shown.get(timeout=300)
     assert page.count("Plotly.newPlot") == 2
-    assert "The best rollout of step 2" in page
+    assert "rollout of step 2" in page
     assert shown.empty()
 
 

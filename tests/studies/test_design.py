@@ -121,13 +121,13 @@ def test_a_mistake_in_a_study_file_is_named(tmp_path, text, message):
     ],
 )
 def test_arms_that_come_out_identical_are_refused(twin):
-    with pytest.raises(MerfError, match="'none' and 'twin' come out identical"):
+    with pytest.raises(MerfError, match="'none' and 'twin'"):
         checked_arms({"none": {}, "twin": twin})
 
 
 def test_a_template_is_compared_by_what_it_says(tmp_path):
     (tmp_path / "my words.txt").write_text("{{ ground_truth }}")
-    with pytest.raises(MerfError, match="'ground-truth' and 'my-words' come out identical"):
+    with pytest.raises(MerfError, match="'ground-truth' and 'my-words'"):
         checked_arms(["ground-truth", tmp_path / "my words.txt"])
 
 

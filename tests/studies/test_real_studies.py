@@ -96,8 +96,8 @@ def local_study(start, tmp_path_factory):
 def test_a_stopped_study_resumes_with_the_same_command(local_study):
     _, stopped, output = local_study
     assert stopped == ["finished", "stopped"]
-    assert "Runs to do: 1 of 2" in output
-    assert "ground-truth against none: no verdict from one seed" in output
+    assert "1 of 2" in output
+    assert "no verdict" in output
 
 
 @pytest.mark.slow

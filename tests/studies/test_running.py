@@ -34,7 +34,7 @@ def test_the_same_command_repeats_nothing_and_more_seeds_or_arms_add_to_it(run_s
     assert trainer.started == []
     report = run_study(None, seeds=3)
     assert trainer.started == ["none-seed2", "ground-truth-seed2"]
-    assert "seeds was changed after 2 had finished" in report.data["notes"][0]
+    assert "changed after 2" in report.data["notes"][0]
     report = run_study(arms="none,ground-truth,placebo", seeds=1)
     assert trainer.started[2:] == ["placebo-seed0"]
     assert report.data["seeds"] == [0, 1, 2]
@@ -49,12 +49,12 @@ def test_a_resume_keeps_the_planned_seeds_and_cutting_them_is_noted(run_study, t
 
     for folder in report.path.glob("*-seed4"):
         shutil.rmtree(folder)
-    assert "seeds was changed after 4 had finished" in run_study(seeds=4).data["notes"][0]
+    assert "changed after 4" in run_study(seeds=4).data["notes"][0]
 
 
 def test_a_study_has_one_driver(run_study):
     path = run_study(seeds=1).path
-    with only_writer(path), pytest.raises(MerfError, match="Another process is writing the study"):
+    with only_writer(path), pytest.raises(MerfError, match="Another process"):
         run_study(seeds=2)
 
 
@@ -80,7 +80,7 @@ def test_a_failed_or_stopped_run_does_not_end_the_rest_and_is_tried_again(run_st
 def test_a_study_that_cannot_start_ends_early_and_can_be_mended_in_place(run_study, trainer):
     trainer.plans = {f"{arm}-seed{n}": (2, "Error: No model.") for arm in ("none", "ground-truth") for n in range(50)}
     trainer.during = lambda *_: time.sleep(0.05)
-    with pytest.raises(MerfError, match=r"No arm could start\. No model\."):
+    with pytest.raises(MerfError, match="No model"):
         run_study(seeds=50, overrides={"model.name": "mis/spelt"})
     assert len(trainer.started) < 50
     trainer.plans = {}

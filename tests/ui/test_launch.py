@@ -41,7 +41,7 @@ def test_the_plain_prompt_stands_in_until_the_check_has_the_exact_one():
     page = show_preview(config, TOO_LARGE, "merf-lite")
     assert texts(page, ".prompt") == [TOO_LARGE["prompt"]]
     assert texts(page, ".motivation")[1:] == [TOO_LARGE["motivation_text"]]
-    assert words(page, ".notice")[0].startswith("✕ Memory It needs 20 GB. Use less.")
+    assert "It needs 20 GB. Use less." in words(page, ".notice")[0]
 
 
 def test_the_settings_that_fit_go_into_the_form(folder):

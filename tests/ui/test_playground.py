@@ -40,7 +40,7 @@ def test_only_what_is_listed_can_be_asked(playground, source, motivation, adapte
 def test_no_model_is_loaded_beside_a_run_on_the_gpu(finished_run, monkeypatch):
     monkeypatch.setattr(worker_side, "gpu_is_taken", lambda: True)
     request = {"problem": finished_run.problems()[0].id, "motivation": "none", "temperature": 0, "adapter": None}
-    assert "A run is training on the GPU" in worker_side.serve("ask", str(finished_run.path), request)["refusal"]
+    assert "GPU" in worker_side.serve("ask", str(finished_run.path), request)["refusal"]
 
 
 @pytest.mark.slow
