@@ -69,7 +69,7 @@ def test_without_drive_nothing_trains_into_a_folder_that_will_be_lost(machine, m
         raise ValueError("mount failed")
 
     monkeypatch.setitem(sys.modules, "google.colab.drive", SimpleNamespace(mount=decline))
-    with pytest.raises(MerfError, match="Drive.*mount failed"):
+    with pytest.raises(MerfError, match=r"Drive.*mount failed"):
         set_up()
     assert set_up(tmp_path / "chosen").runs.is_dir()
 

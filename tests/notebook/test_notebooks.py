@@ -88,7 +88,7 @@ def test_the_first_cell_installs_from_a_git_url(install_from, tmp_path):
 
 
 def test_the_first_cell_says_what_to_check(install_from, tmp_path):
-    with pytest.raises(RuntimeError, match="SOURCE.*Internet"):
+    with pytest.raises(RuntimeError, match=r"SOURCE.*Internet"):
         install_from(str(tmp_path))
 
 
