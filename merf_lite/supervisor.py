@@ -22,6 +22,7 @@ from merf_lite.child import start
 from merf_lite.errors import MerfError, first_line
 from merf_lite.files import write_text
 from merf_lite.preflight.machine import Accelerator
+from merf_lite.runs.stopping import stop_signals
 
 _ATTEMPT_FILE = "MERF_LITE_ATTEMPT"
 _REASON_CHARACTERS = 300
@@ -163,10 +164,8 @@ def _run(arguments: Sequence[str], attempt_file: Path) -> tuple[int, bool]:
         if number != signal.SIGINT or not os.isatty(0):
             child.send_signal(number)
 
-    for name in {"SIGINT", "SIGTERM", "SIGHUP"} & vars(signal).keys():
-        # nohup ignores SIGHUP so that the run goes on.
-        if signal.getsignal(number := getattr(signal, name)) != signal.SIG_IGN:
-            signal.signal(number, pass_on)
+    for number in stop_signals():
+        signal.signal(number, pass_on)
     return child.wait(), was_stopped
 
 

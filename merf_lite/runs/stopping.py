@@ -20,6 +20,12 @@ class Stopped(KeyboardInterrupt):
     """The run was asked to stop."""
 
 
+def stop_signals() -> list[signal.Signals]:
+    """Ctrl-C, SIGTERM and a closed terminal. nohup ignores the last so that the run goes on."""
+    heeds_hangup = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if heeds_hangup else [])]
+
+
 class StopSwitch:
     def __init__(self) -> None:
         self._requested = False
@@ -29,14 +35,9 @@ class StopSwitch:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Takes Ctrl-C, SIGTERM and a closed terminal as requests to stop."""
         before = {}
         if threading.current_thread() is threading.main_thread():
-            numbers = [signal.SIGINT, signal.SIGTERM]
-            # nohup ignores SIGHUP so that the run goes on.
-            if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-                numbers.append(signal.SIGHUP)
-            before = {number: signal.signal(number, self._on_signal) for number in numbers}
+            before = {number: signal.signal(number, self._on_signal) for number in stop_signals()}
         self._listening = bool(before)
         try:
             yield
