@@ -17,7 +17,8 @@ from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.merging import merge
 from merf_lite.engine.transformers_backend import load_base
-from merf_lite.runs.evaluation_plan import UNTRAINED, plan_evaluation
+from merf_lite.runs.evaluation_plan import plan_evaluation
+from merf_lite.runs.weights import UNTRAINED
 
 KL_PROBLEMS = 16
 

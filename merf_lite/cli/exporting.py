@@ -75,8 +75,9 @@ def _export_weights(run: str, format: str, out: Path, options: dict[str, Any]) -
     from merf_lite.exports.plan import plan_export
 
     plan = plan_export(run, format, out, **options)
-    if plan.run.adapter is None:
-        say(f"{plan.run.path} has not finished. This is its checkpoint of step {plan.evaluation.weights.step}.")
+    weights, summary = plan.evaluation.weights, plan.run.summary()
+    if summary["state"] != "finished" and weights.step < summary["steps"]:
+        say(f"{plan.run.path} has not finished. This is its checkpoint of step {weights.step}.")
 
     from merf_lite.cli.evaluation_view import EvaluationProgress
     from merf_lite.engine import exporting

@@ -32,10 +32,16 @@ def train(
     _train(config, out.expanduser() if out else default_folder(preset, config), resume)
 
 
-def resume(run: RunFolder, overrides: Overrides = None) -> None:
+def resume(
+    run: RunFolder,
+    overrides: Overrides = None,
+    allow_gaps: Annotated[
+        bool, typer.Option("--allow-gaps", help="Continue although records or the newest checkpoint are lost.")
+    ] = False,
+) -> None:
     """Continue a run from its newest checkpoint. To extend it, raise train.steps with --set."""
     folder = open_run(run).path
-    _train(load_config(folder / CONFIG, overrides=changes_from(overrides)), folder, resume=True)
+    _train(load_config(folder / CONFIG, overrides=changes_from(overrides)), folder, resume=True, allow_gaps=allow_gaps)
 
 
 def stop(run: RunFolder) -> None:
@@ -52,14 +58,14 @@ def stop(run: RunFolder) -> None:
         say(f"To continue: {views.resume_command(opened)}")
 
 
-def _train(config: Config, folder: Path, resume: bool) -> None:
+def _train(config: Config, folder: Path, resume: bool, allow_gaps: bool = False) -> None:
     from merf_lite import engine
     from merf_lite.cli.progress import ProgressDisplay
 
     folder, resume = supervisor.same_run(folder, resume)
     try:
         with ProgressDisplay(config) as display:
-            run = engine.train(config, folder, display, resume=resume)
+            run = engine.train(config, folder, display, resume=resume, allow_gaps=allow_gaps)
     except KeyboardInterrupt:
         raise typer.Exit(STOPPED_STATUS) from None
     views.show_result(run)

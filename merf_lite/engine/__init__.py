@@ -14,8 +14,9 @@ from merf_lite.engine.listener import Listener
 from merf_lite.plan import Plan, make_plan
 from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.folders import require_free
+from merf_lite.runs.inputs import read_inputs
 from merf_lite.runs.locks import only_writer
-from merf_lite.runs.resuming import require_same_run
+from merf_lite.runs.starting_point import starting_point
 from merf_lite.runs.status import read_status, require_no_writer
 from merf_lite.runs.store import Run, holds_run
 from merf_lite.runs.writer import RunWriter
@@ -30,42 +31,36 @@ def prepare(config: Config, out: Path, listener: Listener) -> Training:
     return _load(make_plan(config), out, listener)
 
 
-def train(config: Config, out: Path, listener: Listener, *, resume: bool = False) -> Run:
+def train(config: Config, out: Path, listener: Listener, *, resume: bool = False, allow_gaps: bool = False) -> Run:
     """Trains in this process. With `resume`, continues the run in `out` if there is one. A stop raises `Stopped`."""
     with only_writer(out):
         if not (resume and holds_run(out)):
             require_free(out)
         require_no_writer(out, listener.notice)
         status = read_status(out)
-        earlier = Run(out) if holds_run(out) else None
-        plan = make_plan(config)
-        for notice in plan.task.notices:
+        plan, inputs = (make_plan(config), None) if holds_run(out) else read_inputs(config)
+        start = None if inputs else starting_point(Run(out), plan, allow_gaps)
+        for notice in (*plan.task.notices, *(start.notices if start else ())):
             listener.notice(notice)
-        if earlier and _is_complete(earlier, config):
-            require_same_run(earlier, plan)
+        if start and start.is_finished:
             listener.notice(f"{out} has finished already. To train on, raise train.steps above {config.train.steps}.")
-            return earlier
+            return start.run
 
         from merf_lite.engine.queue import own_gpu
 
         # Loading the problems and torch takes long enough for another host to have begun.
         if read_status(out) != status:
             require_no_writer(out, listener.notice)
-        writer = RunWriter(out, plan, earlier)
+            start = start and starting_point(Run(out), plan, allow_gaps)
+        writer = RunWriter(out, plan, start, inputs)
         with writer.recording(), own_gpu(listener, writer.queue):
             writer.loading()
-            return _load(plan, out, listener, earlier).record(writer)
+            return _load(plan, out, listener, start.weights.trained_on if start else None).record(writer)
 
 
-def _is_complete(run: Run, config: Config) -> bool:
-    status = read_status(run.path) or {}
-    return status.get("state") == "finished" and status["step"] == config.train.steps and run.adapter is not None
-
-
-def _load(plan: Plan, out: Path, listener: Listener, earlier: Run | None = None) -> Training:
+def _load(plan: Plan, out: Path, listener: Listener, trained_on: TrainedOn | None = None) -> Training:
     from merf_lite.engine.hardware import set_up
 
-    trained_on = TrainedOn.of(earlier, plan.config.model)
     hardware = set_up(plan.config.engine, listener, trained_on)
 
     from merf_lite.engine.training import Training

@@ -7,18 +7,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from safetensors import SafetensorError
-
 from merf_lite.config import Config
 from merf_lite.engine.hardware import scratch_folder, set_up
 from merf_lite.engine.listener import Listener
-from merf_lite.errors import MerfError, first_line
 from merf_lite.motivation import BUILT_IN, write_motivation
 from merf_lite.preflight.fitting import changed
 from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.locks import gpu_is_taken
 from merf_lite.runs.records import Rollout
-from merf_lite.runs.store import Run
 from merf_lite.tasks import Problem, Task
 
 IDLE_SECONDS = 300
@@ -27,7 +23,7 @@ IDLE_SECONDS = 300
 class AskedModel:
     """One to a process, which it ends: that is the only sure way to free a GPU. The app then starts another."""
 
-    def __init__(self, config: Config, task: Task, problems: Sequence[Problem], run: Run | None) -> None:
+    def __init__(self, config: Config, task: Task, problems: Sequence[Problem], trained_on: TrainedOn | None) -> None:
         # For one answer at a time, Unsloth and vLLM are not worth their start, which takes minutes and may fail.
         config = changed(config, {"engine.backend": "transformers"})
         hardware = set_up(config.engine, Listener())
@@ -39,7 +35,7 @@ class AskedModel:
         self.prompter = hub.load_prompter(config, hub.load_architecture(config.model.name))
         told = max(map(self.motivation_text, [*BUILT_IN, config.motivation]), key=self.prompter.count_tokens)
         longest = max(len(self.prompter.prompt(problem.question, told).token_ids) for problem in problems)
-        length, trained_on = longest + config.train.max_new_tokens, TrainedOn.of(run, config.model)
+        length = longest + config.train.max_new_tokens
         self._backend = load_backend(config, hardware, self.prompter, length, Listener(), trained_on)
         # A fresh adapter adds nothing, so with these weights the model is the base model.
         self._fresh = Path(scratch_folder().name, "fresh-adapter")
@@ -58,7 +54,7 @@ class AskedModel:
         rollouts, self._idle_since = [], None
         try:
             for adapter in adapters:
-                self._load(adapter or self._fresh)
+                self._backend.load_adapter(adapter or self._fresh)
                 rollouts += roll_out(self._backend, self._task, [problem], [told], sampling, 0).rollouts
         finally:
             self._idle_since = time.monotonic()
@@ -72,12 +68,3 @@ class AskedModel:
             os._exit(0)
 
         threading.Thread(target=watch, daemon=True).start()
-
-    def _load(self, adapter: Path) -> None:
-        # Given a path that is no folder, PEFT would look for it on the hub.
-        if not (adapter / "adapter_model.safetensors").is_file():
-            raise MerfError(f"There is no adapter in {adapter} any more. Choose another.")
-        try:
-            self._backend.load_adapter(adapter)
-        except (OSError, SafetensorError) as error:
-            raise MerfError(f"Cannot read the adapter {adapter}: {first_line(error)}. Choose another.") from None

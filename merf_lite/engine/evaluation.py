@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +13,7 @@ from merf_lite.engine.hardware import Hardware, set_up
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.queue import own_gpu
 from merf_lite.engine.sampling import Sampling
-from merf_lite.errors import MerfError, first_line
+from merf_lite.errors import MerfError
 from merf_lite.motivation import write_motivation
 from merf_lite.preflight.findings import refuse_errors
 from merf_lite.preflight.report import check_context
@@ -28,7 +26,6 @@ if TYPE_CHECKING:
     from merf_lite.engine.backend import Backend
 
 FORMAT_VERSION = 1
-_WEIGHTS_FILE = "adapter_model.safetensors"
 # vLLM batches by itself, and idles while the last rollouts of each request finish.
 _VLLM_ROLLOUTS_PER_REQUEST = 1024
 
@@ -44,27 +41,24 @@ class Evaluation:
 
 
 def evaluate(plan: EvaluationPlan, listener: Listener, progress: Progress = lambda _: None) -> Evaluation:
-    with tempfile.TemporaryDirectory(prefix="merf-lite-") as scratch:
-        # A live run deletes its old checkpoints, perhaps while this waits for the GPU or loads the model.
-        adapter = plan.weights.adapter and _copy_adapter(plan.weights.adapter, Path(scratch))
-        with own_gpu(listener):
-            hardware = set_up(plan.config.engine, listener, plan.trained_on)
+    with plan.weights.held() as adapter, own_gpu(listener):
+        hardware = set_up(plan.config.engine, listener, plan.trained_on)
 
-            from merf_lite.engine.logs import RunLog
+        from merf_lite.engine.logs import RunLog
 
-            try:
-                with RunLog().capturing():
-                    return _evaluate(plan, adapter, hardware, listener, progress)
-            except Diverged:
-                raise MerfError(
-                    "The model's output is not finite. Add --set engine.dtype=float32, or try an earlier checkpoint."
-                ) from None
-            except (RuntimeError, MemoryError) as error:
-                if not out_of_memory(error):
-                    raise
-                raise MerfError(
-                    "The evaluation ran out of memory. Lower engine.sample_batch or, with vLLM, engine.vllm_memory."
-                ) from error
+        try:
+            with RunLog().capturing():
+                return _evaluate(plan, adapter, hardware, listener, progress)
+        except Diverged:
+            raise MerfError(
+                "The model's output is not finite. Add --set engine.dtype=float32, or try an earlier checkpoint."
+            ) from None
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error):
+                raise
+            raise MerfError(
+                "The evaluation ran out of memory. Lower engine.sample_batch or, with vLLM, engine.vllm_memory."
+            ) from error
 
 
 def _evaluate(
@@ -83,6 +77,8 @@ def _evaluate(
     refuse_errors([check_context(longest, config.train.max_new_tokens, context)])
     max_length = longest + config.train.max_new_tokens
     backend = load_backend(config, hardware, prompter, max_length, listener, plan.trained_on)
+    if trained_on := plan.weights.trained_on:  # In another precision it must still be the same model.
+        trained_on.require(backend.base_weights.weights_sample)
     if adapter:
         _load_adapter(backend, adapter, plan)
 
@@ -124,26 +120,10 @@ def _evaluate(
     return Evaluation(result, rollouts)
 
 
-def _copy_adapter(folder: Path, scratch: Path) -> Path:
-    try:
-        shutil.copyfile(folder / _WEIGHTS_FILE, scratch / _WEIGHTS_FILE)
-    except OSError as error:
-        raise MerfError(
-            f"Cannot read the adapter in {folder}: {error.strerror}. Choose other weights with --checkpoint."
-        ) from None
-    return scratch
-
-
 def _load_adapter(backend: Backend, copy: Path, plan: EvaluationPlan) -> None:
     from peft import get_peft_model_state_dict, load_peft_weights
 
-    try:
-        saved = load_peft_weights(str(copy), device="cpu")
-    except Exception as error:  # safetensors has an exception of its own.
-        raise MerfError(
-            f"The adapter in {plan.weights.adapter} is damaged: {first_line(error)}. "
-            "Choose other weights with --checkpoint."
-        ) from None
+    saved = load_peft_weights(str(copy), device="cpu")
     # PEFT skips a weight for which the model has no place, and the score would be of some other model.
     places = get_peft_model_state_dict(backend.model, save_embedding_layers=False)
     if any(name not in places or places[name].shape != weight.shape for name, weight in saved.items()):

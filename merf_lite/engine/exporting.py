@@ -1,14 +1,13 @@
 """Exports a run's weights: as an adapter, merged, or as GGUF."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from transformers import GenerationConfig
 
 from merf_lite.engine import hub
@@ -16,7 +15,7 @@ from merf_lite.engine.evaluation import Progress, evaluate
 from merf_lite.engine.failures import out_of_memory
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.logs import RunLog
-from merf_lite.engine.merging import merge
+from merf_lite.engine.merging import merge, require_base
 from merf_lite.engine.queue import wanted_gpu
 from merf_lite.errors import MerfError, first_line
 from merf_lite.exports import llama_cpp
@@ -24,15 +23,15 @@ from merf_lite.exports.card import generation_settings, model_card
 from merf_lite.exports.folder import CARD, DESCRIPTION, FORMAT_VERSION, staging
 from merf_lite.exports.plan import ExportPlan
 from merf_lite.exports.prompt import ExportedPrompt, chat_template, modelfile
-from merf_lite.exports.scores import score_of, warning_of_a_fall
+from merf_lite.exports.scores import merging_warning, score_of
 from merf_lite.files import to_json
 from merf_lite.preflight.machine import GB, has_room_to_fold, host_memory_gb
 from merf_lite.prompting import Prompter
-from merf_lite.runs.evaluation_plan import UNTRAINED, Weights
 from merf_lite.runs.records import Rollout
+from merf_lite.runs.weights import LORA_CONFIG, UNTRAINED
+from merf_lite.settings.sources import is_hub_id
 from merf_lite.version import __version__
 
-_LORA, _FACTORS = "adapter_config.json", "adapter_model.safetensors"
 _OLLAMA_CONTEXT = 4096
 
 
@@ -43,7 +42,7 @@ def export(plan: ExportPlan, listener: Listener, progress: Progress = lambda _: 
             return _Export(plan, listener, progress).write(folder, Path(scratch))
     except SafetensorError as error:
         raise MerfError(
-            f"The weights could not be merged: {first_line(error)}. Nothing was kept. Check that the disk has room "
+            f"The export failed: {first_line(error)}. Nothing was kept. Check that the disk has room "
             "and that the base model's files are whole."
         ) from None
 
@@ -63,6 +62,8 @@ class _Export:
 
     def write(self, folder: Path, scratch: Path) -> dict[str, Any]:
         plan, config = self._plan, self._config
+        for notice in plan.evaluation.weights.notices:
+            self._listener.notice(notice)
         # A live run deletes its old checkpoints.
         adapter = self._copy_adapter(folder if plan.format == "adapter" else scratch / "adapter")
         model = scratch / "merged" if plan.format == "gguf" else folder
@@ -75,6 +76,9 @@ class _Export:
             if plan.format != "adapter":
                 self._listener.notice(f"Merging step {self._step} into {self._trained_on.source}")
                 merge(self._trained_on.source, adapter, model, self._trained_on)
+            # The hub id that the run itself loaded is not worth a download of the whole model.
+            elif not is_hub_id(self._trained_on.source) or self._trained_on.source != self._trained_on.base.weights:
+                require_base(self._trained_on, adapter, scratch)
         if plan.scores_again:
             self._score(adapter, None if plan.format == "adapter" else model)
         self._save_template(prompter, prompt, model)
@@ -90,18 +94,10 @@ class _Export:
         return description
 
     def _copy_adapter(self, folder: Path) -> Path:
-        source, name = self._plan.adapter, self._trained_on.source
-        try:
-            lora = json.loads((source / _LORA).read_bytes())
-            safe_open(source / _FACTORS, "pt")
-        except (OSError, ValueError, SafetensorError) as error:
-            raise MerfError(
-                f"The adapter in {source} is damaged: {first_line(error)}. Choose other weights with --checkpoint."
-            ) from None
+        self._plan.evaluation.weights.copy_to(folder)
+        lora, name = json.loads((folder / LORA_CONFIG).read_bytes()), self._trained_on.source
         lora["base_model_name_or_path"] = str(Path(name).absolute()) if Path(name).is_dir() else name
-        folder.mkdir(exist_ok=True)
-        (folder / _LORA).write_text(to_json(lora, indent=2), encoding="utf-8")
-        shutil.copyfile(source / _FACTORS, folder / _FACTORS)
+        (folder / LORA_CONFIG).write_text(to_json(lora, indent=2), encoding="utf-8")
         return folder
 
     def _score(self, adapter: Path, merged: Path | None) -> None:
@@ -114,7 +110,7 @@ class _Export:
             )
 
         if not rollouts["trained"]:
-            rollouts["trained"] = scored("the adapter", weights=Weights(self._step, adapter))
+            rollouts["trained"] = scored("the adapter", weights=replace(evaluation.weights, adapter=adapter))
         if merged is None:
             return
         # A CPU computes in 32 bits, and the system would end this process without a word.
@@ -129,7 +125,7 @@ class _Export:
         config = self._config.model_copy(update={"model": model})
         rollouts["merged"] = scored("the merged model", config=config, weights=UNTRAINED, trained_on=None)
         if rollouts["trained"] and rollouts["merged"]:
-            self._warnings += filter(None, [warning_of_a_fall(rollouts["trained"], rollouts["merged"])])
+            self._warnings += filter(None, [merging_warning(rollouts["trained"], rollouts["merged"])])
 
     def _unless_too_large(self, what: str, score: Callable[[], list[Rollout]]) -> list[Rollout]:
         """A card that trains a model in 4 bits may not hold it in 16, and the export is none the worse for that."""

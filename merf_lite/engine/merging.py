@@ -2,11 +2,12 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig
@@ -16,7 +17,7 @@ from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 from merf_lite.engine.hub import loading
 from merf_lite.engine.stored_weights import StoredWeights
 from merf_lite.errors import MerfError
-from merf_lite.runs.base_weights import TrainedOn, sample_of
+from merf_lite.runs.base_weights import BaseWeights, TrainedOn, sample_of
 
 _SHARD_BYTES = 2 * 10**9
 
@@ -28,29 +29,9 @@ def merge(model: str, adapter: Path, out: Path, trained_on: TrainedOn | None = N
     """
     lora = json.loads((adapter / "adapter_config.json").read_bytes())
     factors = _factors(adapter)
-    with loading(model):
-        config = AutoConfig.from_pretrained(model, trust_remote_code=False)
-    quantization = vars(config).pop("quantization_config", None)
-    dtype = torch.float16 if config.dtype == torch.float16 else torch.bfloat16
-
     with tempfile.TemporaryDirectory(dir=out) as scratch:
-        stored = StoredWeights(model)
-        four_bit_layers = len(stored.packed)
-        if not factors.keys() <= set(stored.names) or (quantization and not quantization.get("load_in_4bit")):
-            config, stored = _saved_anew(model, dtype, Path(scratch)), StoredWeights(scratch)
-        embeddings, transposed = _layout(config)
-        misfit = MerfError(
-            f"The adapter does not fit the model '{model}'. Set model.name to the one it was trained on."
-        )
-        if not {*factors, embeddings} <= set(stored.names):
-            raise misfit
-        # The run quantized these weights as it loaded them.
-        rounding = trained_on.base if trained_on and trained_on.base.four_bit_layers and not quantization else None
-        if rounding:
-            # Every layer with an adapter is rounded below. The run may have had others in 4 bits too.
-            four_bit_layers = max(len(factors), rounding.four_bit_layers)
-        if trained_on:
-            trained_on.require(sample_of(stored.read(embeddings)), four_bit_layers)
+        config, dtype, stored, rounding = _open_base(model, factors.keys(), Path(scratch), trained_on)
+        _, transposed = _layout(config)
 
         def merged(name: str) -> Tensor:
             weight = stored.read(name)
@@ -60,7 +41,7 @@ def merge(model: str, adapter: Path, out: Path, trained_on: TrainedOn | None = N
             # A packed weight has its outputs as rows in every architecture.
             weight = (weight.T if name in transposed and name not in stored.packed else weight).float()
             if weight.shape != (len(up), down.shape[1]):
-                raise misfit
+                raise _misfit(model)
             if rounding:
                 weight = _rounded(weight, rounding.double_quant)
             weight = weight.addmm(up, down, alpha=lora["lora_alpha"] / lora["r"])
@@ -69,6 +50,44 @@ def merge(model: str, adapter: Path, out: Path, trained_on: TrainedOn | None = N
         _save_in_shards(((name, merged(name)) for name in stored.names), out)
     config.dtype = dtype
     config.save_pretrained(out)
+
+
+def require_base(trained_on: TrainedOn, adapter: Path, scratch: Path) -> None:
+    """Refuses the base models that `merge` would, without loading or merging one."""
+    _open_base(trained_on.source, _adapted(adapter), scratch, trained_on)
+
+
+def _open_base(
+    model: str, adapted: Set[str], scratch: Path, trained_on: TrainedOn | None
+) -> tuple[PreTrainedConfig, torch.dtype, StoredWeights, BaseWeights | None]:
+    """The last value is the run's base weights, if the run quantized these as it loaded them."""
+    with loading(model):
+        config = AutoConfig.from_pretrained(model, trust_remote_code=False)
+    quantization = vars(config).pop("quantization_config", None)
+    dtype = torch.float16 if config.dtype == torch.float16 else torch.bfloat16
+    stored = StoredWeights(model)
+    four_bit_layers = len(stored.packed)
+    if not adapted <= set(stored.names) or (quantization and not quantization.get("load_in_4bit")):
+        config, stored = _saved_anew(model, dtype, scratch), StoredWeights(str(scratch))
+    embeddings, _ = _layout(config)
+    if not {*adapted, embeddings} <= set(stored.names):
+        raise _misfit(model)
+    rounding = trained_on.base if trained_on and trained_on.base.four_bit_layers and not quantization else None
+    if rounding:
+        # Merging rounds every layer with an adapter. The run may have had others in 4 bits too.
+        four_bit_layers = max(len(adapted), rounding.four_bit_layers)
+    if trained_on:
+        trained_on.require(sample_of(stored.read(embeddings)), four_bit_layers)
+    return config, dtype, stored, rounding
+
+
+def _adapted(adapter: Path) -> set[str]:
+    keys = safe_open(adapter / "adapter_model.safetensors", "pt").offset_keys()
+    return {key.removeprefix("base_model.model.").replace(".lora_A.", ".") for key in keys if ".lora_A." in key}
+
+
+def _misfit(model: str) -> MerfError:
+    return MerfError(f"The adapter does not fit the model '{model}'. Set model.name to the one it was trained on.")
 
 
 def _rounded(weight: Tensor, double_quant: bool) -> Tensor:

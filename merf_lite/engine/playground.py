@@ -17,6 +17,7 @@ from merf_lite.preset import load_config
 from merf_lite.runs.judging import judge_rollout
 from merf_lite.runs.locks import gpu_is_taken
 from merf_lite.runs.store import CONFIG, Run, holds_run
+from merf_lite.runs.weights import UNTRAINED, Weights, weights_of
 from merf_lite.tasks import Problem, load_task
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ MAX_PROBLEMS = 200
 
 
 def serve(request: str, source: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """`source` is a run's folder or a preset. The reply has `refusal` if the user can mend what went wrong."""
+    """`source` is a run's folder or a preset. The reply has `refusal` if the user can fix what went wrong."""
     try:
         setting = _setting(source, Run(source).manifest["created"] if holds_run(Path(source)) else "")
         requests: dict[str, Callable[..., dict[str, Any]]]
@@ -58,18 +59,18 @@ class Setting:
         rollout = judge_rollout(self._task, self._problem(problem), text, motivated=motivation != NONE, **origin)
         return {"rollout": asdict(rollout), "rubric": asdict(self._task.rubric)}
 
-    def ask(self, problem: str, motivation: str, temperature: float, adapter: str | None) -> dict[str, Any]:
-        """The base model's answer and, if there is an adapter, its answer from the same random numbers."""
+    def ask(self, problem: str, motivation: str, temperature: float, adapter: int | None) -> dict[str, Any]:
+        """The base model's answer and, if `adapter` names a step, that step's from the same random numbers."""
         chosen = self._problem(problem)
         if gpu_is_taken():
             raise MerfError(
                 "A run is training on the GPU, and a second model could take its memory. Ask after it ends."
             )
-        model = self._model
-        is_own = motivation == Path(self._config.motivation).name
-        text = model.motivation_text(self._config.motivation if is_own else motivation)
-        adapters = [None, Path(adapter)] if adapter else [None]
-        rollouts = model.answer(chosen, text, temperature, adapters)
+        with (self._weights(adapter) if adapter else UNTRAINED).held() as copy:
+            model = self._model
+            is_own = motivation == Path(self._config.motivation).name
+            text = model.motivation_text(self._config.motivation if is_own else motivation)
+            rollouts = model.answer(chosen, text, temperature, [None, copy] if copy else [None])
         return {
             "rollouts": [asdict(rollout) for rollout in rollouts],
             "rubric": asdict(self._task.rubric),
@@ -81,9 +82,13 @@ class Setting:
     def _model(self) -> AskedModel:
         from merf_lite.engine.asking import AskedModel
 
-        model = AskedModel(self._config, self._task, list(self._problems.values()), self._run)
+        model = AskedModel(self._config, self._task, list(self._problems.values()), self._weights(0).trained_on)
         model.leave_when_unwanted()
         return model
+
+    def _weights(self, step: int) -> Weights:
+        # Opened again, since a run that was queued has named its base model by now.
+        return weights_of(Run(self._run.path), step, self._config.model) if self._run else UNTRAINED
 
     def _problem(self, key: str) -> Problem:
         if key not in self._problems:

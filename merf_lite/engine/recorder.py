@@ -17,8 +17,8 @@ from merf_lite.motivation import NONE
 from merf_lite.runs import store
 from merf_lite.runs.alarms import Watch
 from merf_lite.runs.records import summarize_evaluation, summarize_step
+from merf_lite.runs.store import EvaluationId
 from merf_lite.runs.writer import RunWriter
-from merf_lite.tasks import Problem
 
 if TYPE_CHECKING:
     from merf_lite.engine.training import Training
@@ -43,6 +43,17 @@ class Recorder(TrainerCallback):
         self._step_began = self._saved_at = time.monotonic()
         self._step_seconds = deque((row["seconds"] for row in earlier), maxlen=10)
         self._eval_seconds: dict[str, float] = {}
+
+    def restore(self) -> None:
+        """Computes again the evaluations that the folder has lost, and then loads the checkpoint's adapter."""
+        start, backend = self._writer.start, self._training.backend
+        # Step 0 comes first, while the adapter is still fresh.
+        for evaluation, weights in start.to_redo if start else ():
+            if weights.adapter:
+                backend.load_adapter(weights.adapter)
+            self._evaluate(evaluation)
+        if checkpoint := self._writer.checkpoint:
+            backend.load_adapter(checkpoint.path)
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         self.close_step()
@@ -76,12 +87,12 @@ class Recorder(TrainerCallback):
         if is_saved:
             self.save()
         if step == config.train.steps:
-            self._writer.add_adapter(self._training.backend.save_adapter)
+            self._writer.add_adapter(step, self._training.backend.save_adapter)
         if is_validated:
-            self._evaluate(plan.validation_problems, NONE, store.VALIDATION)
+            self._evaluate(EvaluationId(step, store.VALIDATION, NONE))
         if is_evaluated:
             for motivation in plan.eval_motivations:
-                self._evaluate(plan.test_problems, motivation, store.EVALS)
+                self._report(self._evaluate(EvaluationId(step, store.EVALS, motivation)))
         if is_saved:
             self._writer.prune_checkpoints()
 
@@ -128,15 +139,16 @@ class Recorder(TrainerCallback):
         evaluations = 1 + (steps - 1) // every - (self.step - 1) // every
         return (steps - self.step) * fmean(self._step_seconds) + evaluations * sum(self._eval_seconds.values())
 
-    def _evaluate(self, problems: Sequence[Problem], motivation: str, folder: str) -> None:
-        if self._writer.has_evaluation(self.step, motivation, folder):
-            return
+    def _evaluate(self, evaluation: EvaluationId) -> dict[str, Any] | None:
+        """None if the run has it already."""
+        if self._writer.run.has_evaluation(evaluation):
+            return None
         began, plan, training = time.monotonic(), self._plan, self._training
-        batch = training.rollouts.for_evaluation(
-            training.backend, problems, plan.eval_motivations[motivation], self.step
-        )
+        step, folder, motivation = evaluation
+        problems = plan.test_problems if folder == store.EVALS else plan.validation_problems
+        batch = training.rollouts.for_evaluation(training.backend, problems, plan.eval_motivations[motivation], step)
         summary = {
-            "step": self.step,
+            "step": step,
             "motivation": motivation,
             **summarize_evaluation(batch.rollouts, problems, plan.task.distribution),
             "temperature": plan.config.eval.temperature,
@@ -145,7 +157,11 @@ class Recorder(TrainerCallback):
         self._eval_seconds[f"{folder}/{motivation}"] = summary["seconds"]
         self._writer.add_evaluation(summary, batch.rollouts, folder)
         log.info("%s %s", folder, to_json(summary).strip())
-        if folder == store.EVALS:
+        return summary
+
+    def _report(self, summary: dict[str, Any] | None) -> None:
+        if summary:
+            motivation = summary["motivation"]
             self._listener.evaluated(summary)
             prefix = "eval_" if motivation == NONE else f"eval_{motivation}_"
             scores = {prefix + name: value for name, value in summary.items() if name.startswith("pass@")}

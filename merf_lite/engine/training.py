@@ -61,8 +61,7 @@ class Training:
     def record(self, writer: RunWriter) -> Run:
         """Trains from the writer's checkpoint, or from the start."""
         recorder = Recorder(self, writer, earlier=writer.begin(self._setup()))
-        if checkpoint := writer.checkpoint:
-            self.backend.load_adapter(checkpoint.path)
+        checkpoint = writer.checkpoint
         self.trainer.add_callback(recorder)
         with self._log.writing_to(self.out / "train.log"):
             log.info("backend %s with %s on %s", self.hardware.backend, self.backend.generation, self.hardware.name)
@@ -70,6 +69,7 @@ class Training:
                 log.warning("%s could not start: %s\n%s", failure.accelerator, failure.reason, failure.traceback)
             self.listener.started(writer.run)
             try:
+                recorder.restore()
                 if recorder.step < self.plan.config.train.steps:
                     self.trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint.path))
                 else:

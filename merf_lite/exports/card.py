@@ -120,9 +120,7 @@ def _usage(description: Description, question: str) -> list[str]:
 
 def _prompt(prompt: dict[str, Any]) -> list[str]:
     stops = ", ".join(inline(stop) for stop in [*prompt["stop_tokens"], prompt["stop_text"]] if stop)
-    prefill = (
-        f"The prompt ends with the start of the reply, {inline(prompt['prefill'])}, and the model goes on from it. "
-    )
+    prefill = f"The prompt ends with the start of the reply, {inline(prompt['prefill'])}, which the model continues. "
     return [
         "## Prompt",
         block(f"{prompt['before']}QUESTION{prompt['after']}"),
@@ -132,7 +130,7 @@ def _prompt(prompt: dict[str, Any]) -> list[str]:
 
 def _motivation(description: Description) -> list[str]:
     if not description["motivation_text"]:
-        return ["## Motivation", "none: the training prompts said nothing of how replies are scored."]
+        return ["## Motivation", "none: the training prompts did not describe how replies are scored."]
     return [
         "## Motivation",
         f"{inline(description['motivation'])}: in training, this text followed the system prompt. Leave it out in use.",

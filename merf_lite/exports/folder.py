@@ -1,4 +1,4 @@
-"""An export's folder appears whole or not at all."""
+"""Writes an export's folder atomically."""
 
 import glob
 import os
@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
 from merf_lite.errors import MerfError
-from merf_lite.files import is_leftover, replacing
+from merf_lite.files import replacing
 from merf_lite.runs.folders import require_free
+from merf_lite.runs.process import is_abandoned
 from merf_lite.runs.store import Run
 
 FORMAT_VERSION = 1
@@ -55,17 +54,13 @@ def staging(out: Path) -> Iterator[Path]:
 def _require_empty(out: Path) -> None:
     """Stricter than for a run, since the folder is replaced: it may hold a run or an export that has only begun."""
     with suppress(OSError):  # What is not a folder is left to `require_free`.
-        if not all(map(_is_abandoned, out.iterdir())):
+        if not all(map(is_abandoned, out.iterdir())):
             raise MerfError(f"{out} is not empty. Nothing was changed. Choose another folder with --out.")
     require_free(out)
 
 
-def _is_abandoned(path: Path) -> bool:
-    return is_leftover(path) and not psutil.pid_exists(int(path.name.rsplit(".", 2)[1]))
-
-
 def _remove_abandoned(out: Path) -> None:
     """An export that was killed leaves its hidden folder, which may be many gigabytes."""
-    for path in filter(_is_abandoned, out.parent.glob(f".{glob.escape(out.name)}.*.tmp")):
+    for path in filter(is_abandoned, out.parent.glob(f".{glob.escape(out.name)}.*.tmp")):
         if path.name[1:].rsplit(".", 2)[0] == out.name:
             shutil.rmtree(path, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Text from a user stays text in a card."""
+"""Markdown for a model card, with the user's text escaped."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""All that is settled about the export of a run's weights before a model is loaded."""
+"""What an export of a run's weights will write, decided before a model is loaded."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from merf_lite.exports.llama_cpp import find_converter
 from merf_lite.runs.evaluation_plan import EvaluationPlan, plan_evaluation
 from merf_lite.runs.records import Rollout
 from merf_lite.runs.store import Run, open_run
+from merf_lite.runs.weights import parse_choice
 
 _CHANGEABLE = ("eval.problems", "eval.samples", "eval.temperature", "engine.dtype", "engine.sample_batch", "model.name")
 
@@ -19,7 +20,6 @@ _CHANGEABLE = ("eval.problems", "eval.samples", "eval.temperature", "engine.dtyp
 class ExportPlan:
     format: str
     run: Run
-    adapter: Path
     # The weights, and how they are scored.
     evaluation: EvaluationPlan
     out: Path
@@ -53,19 +53,14 @@ def plan_export(
     folder = free_folder(out, opened)
     if fixed := next((key for key in overrides if key not in _CHANGEABLE), None):
         raise MerfError(f"An export keeps the run's {fixed}. --set can change only {', '.join(_CHANGEABLE)}.")
-    wanted = "final" if checkpoint is None else checkpoint.strip().lower()
-    wanted = "latest" if wanted == "final" else wanted
-    if wanted not in ("latest", "best") and not wanted.isdecimal():
-        raise MerfError(f"--checkpoint takes a step, best or final, and not '{wanted[:40]}'.")
-    if not (opened.adapter or opened.checkpoints()):
-        raise MerfError(f"{opened.path} has no checkpoint yet, so there is nothing to export. Resume it, or wait.")
+    wanted = parse_choice(checkpoint, latest="final")
+    if wanted == 0:
+        raise MerfError("Step 0 is the untrained model, which has nothing to export. Give --checkpoint a later step.")
 
     trained = opened.config().eval
     # Scored as in the run, so that its figures compare, and by the library that will load the export.
     as_in_run = {"eval.samples": trained.samples, "eval.temperature": trained.temperature}
     settings = {**as_in_run, **overrides, "engine.backend": "transformers"}
-    evaluation = plan_evaluation(opened.path, checkpoint=wanted, overrides=settings)
-    if evaluation.weights.adapter is None:
-        raise MerfError("Step 0 is the untrained model, which has nothing to export. Give --checkpoint a later step.")
+    evaluation = plan_evaluation(opened.path, checkpoint=str(wanted), overrides=settings)
     converter = find_converter(llama_cpp) if format == "gguf" else None
-    return ExportPlan(format, opened, evaluation.weights.adapter, evaluation, folder, scores_again, converter)
+    return ExportPlan(format, opened, evaluation, folder, scores_again, converter)

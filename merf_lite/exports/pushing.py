@@ -14,7 +14,7 @@ from merf_lite.errors import MerfError, first_line
 
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."
 # Where a repository has both, transformers loads the adapter and ignores the merged weights.
-_RIVALS = {"merged": ("adapter_config.json", "an adapter"), "adapter": ("config.json", "a whole model")}
+_CONFLICTS = {"merged": ("adapter_config.json", "an adapter"), "adapter": ("config.json", "a whole model")}
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def push(folder: Path, destination: Destination) -> str:
         f"--repo-type={kind}",
         *["--private"] * (not destination.is_public),
     ]
-    with _explained(repo, f"The export is whole in {folder}. To upload it: {shlex.join(again)}"):
+    with _explained(repo, f"The export is complete in {folder}. To upload it: {shlex.join(again)}"):
         address = api.create_repo(repo, repo_type=kind, private=not destination.is_public, exist_ok=True)
         _require_suitable(destination)
         api.upload_folder(repo_id=repo, repo_type=kind, folder_path=folder, commit_message="Export from merf-lite")
@@ -65,7 +65,7 @@ def push(folder: Path, destination: Destination) -> str:
 
 
 def _require_suitable(destination: Destination) -> None:
-    """The hub leaves a repository that exists as it is, whatever is asked for."""
+    """`create_repo` does not change the visibility of a repository that exists."""
     try:
         found = HfApi().repo_info(destination.repo, repo_type=destination.kind)
     except RepositoryNotFoundError:
@@ -74,8 +74,8 @@ def _require_suitable(destination: Destination) -> None:
         raise MerfError(f"{destination.repo} exists and is public. Add --public to upload there, or choose a new name.")
     if found.private and destination.is_public:
         raise MerfError(f"{destination.repo} exists and is private. Leave out --public, or make it public on the hub.")
-    rival, what = _RIVALS.get(destination.format, ("", ""))
-    if any(file.rfilename == rival for file in getattr(found, "siblings", None) or ()):
+    conflict, what = _CONFLICTS.get(destination.format, ("", ""))
+    if any(file.rfilename == conflict for file in getattr(found, "siblings", None) or ()):
         raise MerfError(
             f"{destination.repo} holds {what}, and transformers loads only the adapter from a repository with both. "
             "Choose a new name."
@@ -94,5 +94,5 @@ def _explained(repo: str, outcome: str) -> Iterator[None]:
         elif error.response.status_code in (401, 403):
             cause = f"the hub refused the token. {_LOG_IN}"
         else:
-            cause = f"the hub answered {error.response.status_code}, {(error.server_message or 'no more').rstrip('.')}."
+            cause = f"the hub answered {error.response.status_code}, {(error.server_message or 'no text').rstrip('.')}."
         raise MerfError(f"Cannot push to {repo}: {cause} {outcome}") from None

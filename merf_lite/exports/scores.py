@@ -1,4 +1,4 @@
-"""An export's held-out scores, and whether merging cost any."""
+"""An export's held-out scores, and whether merging lowered them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -31,7 +31,7 @@ def score_rows(description: dict[str, Any]) -> list[list[str]]:
     return [*rows, [f"Trivial strategy: {trivial['name']}", f"{trivial['pass@1']:.3f}", ""]] if rows else []
 
 
-def warning_of_a_fall(trained: Sequence[Rollout], merged: Sequence[Rollout]) -> str | None:
+def merging_warning(trained: Sequence[Rollout], merged: Sequence[Rollout]) -> str | None:
     """Both are on the same problems, so a sign test tells a real loss from answers that rounding flips both ways."""
     from scipy.special import bdtr
 

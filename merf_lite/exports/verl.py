@@ -1,4 +1,4 @@
-"""Hands a task to verl, the multi-GPU engine that the paper used: its problems, its prompts and its reward."""
+"""Exports a task for verl, the multi-GPU trainer that the paper used: its problems, its prompts and its reward."""
 
 import json
 import math
@@ -19,7 +19,7 @@ from merf_lite.files import to_json
 from merf_lite.motivation import write_motivation
 from merf_lite.prompting import conversation
 from merf_lite.runs.checkpoints import LATEST_KEPT
-from merf_lite.runs.folders import write_config
+from merf_lite.runs.inputs import Inputs
 from merf_lite.tasks import Problem, Task, load_task
 from merf_lite.version import __version__
 
@@ -85,7 +85,7 @@ def _write_split(folder: Path, split: str, config: Config, problems: Sequence[Pr
 
 
 def _write_reward(folder: Path, config: Config, task: Task) -> None:
-    write_config(folder, config, task)
+    Inputs(config, task).move_into(folder)
     shutil.copyfile(Path(__file__).with_name("verl_reward.py"), folder / "reward.py")
     unused = shutil.ignore_patterns("__pycache__", "cli", "engine", "exports", "ui")
     shutil.copytree(_PACKAGE, folder / "judge" / _PACKAGE.name, ignore=unused)
@@ -146,7 +146,7 @@ def _card(description: dict[str, Any], config: Config, problems: Sequence[Proble
         "---\ntags:\n- merf-lite\n- verl\n---",
         f"# {inline(description['task'])} for verl",
         f"train.parquet has {counts['train']:,} problems, with the motivation {inline(description['motivation'])}. "
-        f"test.parquet has {counts['test']:,}, with none. reward.py pays merf-lite's reward, and needs config.yaml "
+        f"test.parquet has {counts['test']:,}, with none. reward.py computes merf-lite's reward, and needs config.yaml "
         "and the folders beside it.",
         "From this folder, where verl 0.9 is installed under Python 3.11 or later. The rate is the paper's, for full "
         "fine-tuning. Add trainer.n_gpus_per_node and trainer.nnodes for your cluster.",

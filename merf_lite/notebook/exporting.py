@@ -9,6 +9,7 @@ from merf_lite.errors import MerfError, suggest
 from merf_lite.notebook.host import Host
 from merf_lite.notebook.views import show_markdown
 from merf_lite.runs.store import Run
+from merf_lite.runs.weights import weights_of
 from merf_lite.stats import stable_hash
 
 _WEIGHTS = {"adapter": "adapter_model.safetensors", "merged": "model.safetensors", "gguf": "model-f16.gguf"}
@@ -26,7 +27,10 @@ def take_home(run: Run, host: Host, format: str = "merged", *, push: str | None 
 
         destination = pushing.check_destination(push, format, is_public=False)
 
-    step = run.summary()["step"] if run.adapter else max((each.step for each in run.checkpoints()), default=0)
+    weights = weights_of(run)
+    step = weights.step
+    for notice in weights.notices:
+        print(notice)
     # The mark tells this run from an earlier one of the same name.
     name = f"{run.path.name}-step{step}-{format}-{stable_hash(run.manifest['created']) % 16**6:06x}"
     folders = (host.folder / "exports" / (f"{name}-{n}" if n > 1 else name) for n in count(1))

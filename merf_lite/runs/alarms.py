@@ -1,4 +1,4 @@
-"""Signs that a run is wasting its time, read from its metrics. docs/alarms.md lists them.
+"""Signs that a run is not learning, read from its metrics. docs/alarms.md lists them.
 
 An alarm never stops a run, and is raised once. Alarms depend on the rows alone, so a resumed run replays them.
 """
@@ -17,7 +17,7 @@ Row = Mapping[str, Any]
 # A window is long enough that chance does not fill it with ties when half of all groups are tied.
 WINDOW_STEPS = 8
 WINDOW_GROUPS = 24
-# A healthy run learns the format first, so flat accuracy is given this long, and then half as long between looks.
+# A healthy run learns the format first, so flat accuracy is first checked after this long, then every half of it.
 PATIENCE_STEPS = 100
 PATIENCE_GROUPS = 400
 
@@ -114,7 +114,7 @@ class Watch:
             return None
         if _mean(rows, "identical_groups") >= 0.5:
             return Finding("collapsed", f"{_tied_in(rows)} The model writes only one reply to a problem.", _EXPLORE)
-        # Then the cause is the cap or the judge, each of which has its own alarm.
+        # Then the cause is truncation or judge timeouts, each of which has its own alarm.
         if _mean(rows, "answered") < 0.5 <= _mean(rows, "truncated") or _mean(rows, "timed_out") >= 0.5:
             return None
         if not solves_some:
@@ -128,8 +128,8 @@ class Watch:
             return None
         return Finding(
             "truncation",
-            f"In {_span(rows)}, {share:.0%} of rollouts were cut at the cap of {self._train.max_new_tokens} tokens.",
-            "Raise train.max_new_tokens. If replies run on after their answer, set prompt.stop_at_answer=true.",
+            f"In {_span(rows)}, {share:.0%} of rollouts were truncated at {self._train.max_new_tokens} tokens.",
+            "Raise train.max_new_tokens. If replies continue after their answer, set prompt.stop_at_answer=true.",
         )
 
     def _time_outs(self) -> Finding | None:
@@ -141,7 +141,7 @@ class Watch:
         return Finding(
             "judge_timeouts",
             f"In {_span(rows)}, the judge ran out of time on {count} answers ({share:.0%}), which counted as wrong.",
-            "Read the rollouts marked timed_out. If their answers are sound, simplify the check or those problems.",
+            "Read the rollouts marked timed_out. If their answers are valid, simplify the check or those problems.",
         )
 
     def _rollouts_in(self, row: Row) -> int:
@@ -152,17 +152,17 @@ class Watch:
         for criterion in self._rubric.criteria:
             seen = self._outcomes[criterion.name]
             points = {each.points for each in criterion.outcomes if each.name in seen}
-            # A criterion that pays the same whatever happens is meant not to vary.
+            # A criterion whose outcomes all have the same points is constant by design.
             if len(points) != 1 or len(_levels(criterion)) == 1:
                 continue
             if criterion.name == CORRECTNESS and self._has_raised("too_hard", "too_easy", "collapsed", "truncation"):
                 continue
-            never = f"The criterion '{criterion.name}' has not varied in {rollouts:,} rollouts, so it teaches nothing"
+            never = f"The criterion '{criterion.name}' has not varied in {rollouts:,} rollouts, so it adds no gradient"
             message = f"{never}: the outcome was always {' or '.join(map(repr, sorted(seen)))}."
             if points != {_levels(criterion)[-1]} and rollouts >= 256:
                 remedy = "Read some rollouts and the judge's reasons. If the judge is right, help the model start: "
                 return Finding("constant_criterion", message, remedy + "easier problems, or prompt.examples.")
-            # An able model may keep to a format from the start, so full marks take longer to look wrong.
+            # A strong model may follow the format from the start, so a constant top score gets more time.
             if self._steps >= PATIENCE_STEPS // 4 and rollouts >= 2000:
                 remedy = "Check with `merf-lite score` that a bad reply loses these points. If so, nothing is wrong."
                 return Finding("constant_criterion", message, remedy)
@@ -185,8 +185,8 @@ class Watch:
         return Finding(
             "reward_without_accuracy",
             f"From {_span(before)} to {_span(rows)}, reward rose from {rewards} while accuracy went from "
-            f"{accuracies}. The model is learning to earn the other points, not to solve.",
-            f"Read some rollouts to see what is paid for. {_EASIER}",
+            f"{accuracies}. The gain comes from criteria other than correctness.",
+            f"Check which criteria earn the reward. {_EASIER}",
         )
 
     def _earns_more_unsolved(self, before: Sequence[Row], after: Sequence[Row]) -> bool:
@@ -204,19 +204,19 @@ class Watch:
             return None
         return Finding(
             "entropy_collapse",
-            f"Entropy fell from {before:.2f} to {now:.3f} nats a token in {_span(rows)}. "
+            f"Entropy fell from {before:.2f} to {now:.3f} nats per token in {_span(rows)}. "
             "The model no longer explores, with problems still unsolved.",
             _EXPLORE,
         )
 
     def _stale_sampler(self) -> Finding | None:
-        # A sampler's kernels round differently from the model's, so the gap to the base model is the yardstick.
+        # A sampler's kernels round differently from the model's, so the gap to the base model is the reference.
         if len(self._gaps) < 2 or any(gap["adapter"] <= 1.5 * gap["base"] + 0.005 for gap in self._gaps):
             return None
         gap = self._gaps[-1]
         return Finding(
             "stale_sampler",
-            f"The sampler does not follow the adapter: its log-probabilities are {gap['adapter']:.3f} a token from "
+            f"The sampler ignores the adapter: its log-probabilities are {gap['adapter']:.3f} per token from "
             f"the trained model's, and only {gap['base']:.3f} from the base model's.",
             "Stop the run, and start again with engine.vllm=false.",
         )
@@ -236,7 +236,7 @@ def _span(rows: Sequence[Row]) -> str:
 
 
 def _tied_in(rows: Sequence[Row]) -> str:
-    return f"In {_span(rows)}, {_mean(rows, 'tied_groups'):.0%} of groups were tied, and a tied group teaches nothing."
+    return f"In {_span(rows)}, {_mean(rows, 'tied_groups'):.0%} of groups were tied, so their advantages were 0."
 
 
 def _levels(criterion: Criterion) -> list[float]:

@@ -1,10 +1,13 @@
-"""The frozen weights under a run's adapter. An adapter is right only on the very weights that it was trained on.
+"""The frozen weights under a run's adapter. An adapter is valid only on the weights that it was trained on.
 
-A model's name does not settle them: Unsloth swaps a hub id for its own 4-bit copy, which keeps some layers in 16 bits.
+A name does not identify them: Unsloth swaps a hub id for its own 4-bit copy, which keeps some layers in 16 bits.
 """
 
+import json
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from merf_lite.config import ModelSettings
@@ -42,14 +45,14 @@ class TrainedOn:
 
     @classmethod
     def of(cls, run: Run | None, model: ModelSettings) -> Self | None:
-        """None for a run that has loaded no model yet, and where another precision is asked for."""
+        """None for a run that has loaded no model yet."""
         manifest = run.manifest if run else {}
-        if not run or "weights" not in manifest or manifest["precision"] != model.precision:
+        if not run or "weights" not in manifest:
             return None
         # Runs stored without the key quantized their scales on a GPU alone.
-        double_quant = manifest.get("double_quant", model.precision == "nf4" and manifest["device"][:3] != "CPU")
+        double_quant = manifest.get("double_quant", manifest["precision"] == "nf4" and manifest["device"][:3] != "CPU")
         base = BaseWeights(manifest["weights"], manifest["weights_sample"], manifest["four_bit_layers"], double_quant)
-        # Any other name is the user's word for where the weights are now.
+        # Any other name says where the user has put the weights.
         is_as_begun = model.name == manifest["model"] and is_hub_id(model.name) and is_hub_id(base.weights)
         return cls(run, base, base.weights if is_as_begun else model.name)
 
@@ -58,18 +61,31 @@ class TrainedOn:
         """Unsloth and vLLM always quantize the scales, and a run that began on a CPU did not."""
         return self.base.double_quant or not self.base.four_bit_layers or self.run.manifest["backend"] == "unsloth"
 
-    def require(self, weights_sample: list[float], four_bit_layers: int) -> None:
-        """Refuses other weights than these."""
+    def require(self, weights_sample: list[float], four_bit_layers: int | None = None) -> None:
+        """Refuses another base model. Without `four_bit_layers`, the same one may be in another precision."""
         base = self.base
         pairs = zip(base.weights_sample, weights_sample, strict=False)
         # The tolerance lets a run move between bfloat16, float16 and float32.
         if not all(math.isclose(*pair, rel_tol=0.01, abs_tol=1e-6) for pair in pairs):
             difference = "it is another model"
-        elif four_bit_layers != base.four_bit_layers:
+        elif self._is_merged_export():
+            difference = "it is an export that has an adapter merged into them"
+        elif four_bit_layers not in (None, base.four_bit_layers):
             difference = f"it has {four_bit_layers} layers in 4 bits, where those had {base.four_bit_layers}"
         else:
             return
+        remedy = f"Set model.name to '{base.weights}', or to a folder that holds a copy of it."
+        if self.source == base.weights:
+            remedy = "Its files have been replaced. Put the original back, or set model.name to a copy of the original."
         raise MerfError(
             f"'{self.source}' does not have the weights that the run {self.run.path} was trained on: {difference}. "
-            f"Nothing was changed. Set model.name to '{base.weights}', or to a folder that holds a copy of it."
+            f"Nothing was changed. {remedy}"
         )
+
+    def _is_merged_export(self) -> bool:
+        """Merging leaves the embeddings alone, so their sample cannot tell. The export names what it was made from."""
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            export = json.loads(Path(self.source, "export.json").read_bytes())
+            is_from_base = export["format"] == "merged" and Path(export["weights"]).name == Path(self.base.weights).name
+            return is_from_base and self.source != self.base.weights
+        return False

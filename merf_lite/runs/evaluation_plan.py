@@ -11,19 +11,10 @@ from merf_lite.motivation import NONE, write_motivation
 from merf_lite.preset import load_config
 from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.store import CONFIG, Run, open_run
+from merf_lite.runs.weights import UNTRAINED, Weights, parse_choice, weights_of
 from merf_lite.tasks import Problem, Task, load_task
 
 SAMPLES = 8
-
-
-@dataclass(frozen=True)
-class Weights:
-    step: int
-    # None for the untrained model.
-    adapter: Path | None
-
-
-UNTRAINED = Weights(0, None)
 
 
 @dataclass(frozen=True)
@@ -35,7 +26,7 @@ class EvaluationPlan:
     run: Run | None
     weights: Weights
     notices: list[str]
-    # None where the base model is not a run's.
+    # What to load. None for a preset, and for a run that is scored in another precision.
     trained_on: TrainedOn | None
 
 
@@ -55,7 +46,7 @@ def plan_evaluation(
         config = _load(opened.path / CONFIG, motivation, overrides)
         if config.lora != opened.config().lora:
             raise MerfError(f"The adapter of {opened.path} was trained with its own lora settings. Leave those out.")
-        weights = _choose_weights(opened, checkpoint)
+        weights = weights_of(opened, parse_choice(checkpoint), config.model)
     elif preset is not None and run is None:
         if checkpoint is not None:
             raise MerfError("A preset has no checkpoints. Give a run's folder instead, or leave out --checkpoint.")
@@ -66,37 +57,16 @@ def plan_evaluation(
     task = load_task(config.task)
     write_motivation(config.motivation, task.rubric)  # A faulty one is refused before any model is loaded.
     problems, notices = _held_out(opened, config, task) if opened else (task.test_problems(config.eval.problems), [])
+    trained_on = weights.trained_on
     if opened and (precision := opened.manifest["precision"]) != config.model.precision:
         notices.append(f"The run was trained on {precision} weights, and is scored on {config.model.precision} ones.")
-    trained_on = TrainedOn.of(opened, config.model)
-    return EvaluationPlan(config, task, problems, opened, weights, [*task.notices, *notices], trained_on)
-
-
-def _choose_weights(run: Run, wanted: str | None) -> Weights:
-    saved = {checkpoint.step: checkpoint.path for checkpoint in run.checkpoints()}
-    if adapter := run.adapter:
-        saved[run.summary()["step"]] = adapter
-    wanted = "latest" if wanted is None else wanted.strip().lower()
-    steps = f"It has weights for these steps: {', '.join(map(str, sorted({0, *saved})))} (0 is the untrained model)."
-    if wanted == "latest":
-        if not saved:
-            raise MerfError(f"{run.path} has no checkpoint yet. For its untrained model, add --checkpoint 0.")
-        step = max(saved)
-    elif wanted == "best":
-        if (best := run.best_checkpoint()) is None:
-            raise MerfError(f"No checkpoint of {run.path} has been validated, so none is the best. {steps}")
-        return Weights(best.step, best.path)
-    elif wanted.isdecimal() and len(wanted) < 20:
-        step = int(wanted)
-    else:
-        raise MerfError(f"--checkpoint takes a step, best or latest, and not '{wanted[:40]}'.")
-    if step and step not in saved:
-        raise MerfError(f"{run.path} has no whole checkpoint of step {step}. {steps}")
-    return Weights(step, saved[step]) if step else UNTRAINED
+        trained_on = None
+    notices = [*task.notices, *weights.notices, *notices]
+    return EvaluationPlan(config, task, problems, opened, weights, notices, trained_on)
 
 
 def _load(preset: str | Path, motivation: str | None, overrides: Mapping[str, Any]) -> Config:
-    """A preset's evaluation is sized to be repeated during training, often greedily. pass@8 needs 8 real samples."""
+    """A preset's own evaluation is small and often greedy. pass@8 needs 8 samples at a temperature above 0."""
 
     def loaded(changes: Mapping[str, Any]) -> Config:
         return load_config(preset, motivation, changes)

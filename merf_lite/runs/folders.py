@@ -1,21 +1,16 @@
-"""Where a new run goes, and what it takes along."""
+"""Where a new run goes."""
 
 import os
-import shutil
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-import yaml
-
 from merf_lite.config import Config
 from merf_lite.errors import MerfError
-from merf_lite.files import is_leftover, replacing, write_text
-from merf_lite.motivation import BUILT_IN
-from merf_lite.preset import to_yaml
+from merf_lite.files import is_leftover
 from merf_lite.runs import store
+from merf_lite.runs.checkpoints import find_checkpoints
 from merf_lite.runs.status import read_status
-from merf_lite.tasks import Task
 
 
 def new_run_folder(preset: str | Path, config: Config) -> Path:
@@ -50,24 +45,6 @@ def require_free(path: Path) -> None:
     raise MerfError(f"{path} {cause}. Nothing was changed. {remedy}")
 
 
-def write_config(folder: Path, config: Config, task: Task) -> None:
-    """Writes config.yaml with copies of the user's files, so that it is a valid preset wherever the folder goes."""
-    document = yaml.safe_load(to_yaml(config))
-    if config.motivation not in BUILT_IN:
-        copy = Path("motivation", Path(config.motivation).name)
-        with replacing(folder / copy) as sibling:
-            shutil.copyfile(config.motivation, sibling)
-        document["motivation"] = copy.as_posix()
-    document["model"]["name"] = stored_model_name(config)
-    document["task"] |= task.copy_into(folder)
-    write_text(folder / store.CONFIG, yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
-
-
-def stored_model_name(config: Config) -> str:
-    name = config.model.name
-    return str(Path(name).absolute()) if Path(name).is_dir() else name
-
-
 def _stem(preset: str | Path, config: Config) -> str:
     return f"{Path(preset).name.removesuffix('.yaml').removesuffix('.yml')}-{Path(config.motivation).stem}"
 
@@ -75,5 +52,5 @@ def _stem(preset: str | Path, config: Config) -> str:
 def _is_unused(folder: Path) -> bool:
     """Empty, or left by a run that was killed before it had a manifest, and so before it had trained."""
     status = read_status(folder)
-    is_stillborn = status is not None and status["step"] == 0 and not (folder / store.METRICS).exists()
-    return is_stillborn or all(map(is_leftover, folder.iterdir()))
+    has_trained = (folder / store.METRICS).exists() or (folder / store.ROLLOUTS).exists() or find_checkpoints(folder)
+    return (status is not None and status["step"] == 0 and not has_trained) or all(map(is_leftover, folder.iterdir()))

@@ -1,4 +1,4 @@
-"""From a completion to its record."""
+"""Judges and scores a completion, and returns it as a `Rollout`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""One writer a run, and one run a GPU. The locks are this machine's, since a run folder may be on Google Drive.
+"""One writer per run, and one run per GPU. The lock files are local, since a run folder may be on Google Drive.
 
 The system releases a lock when its process dies, so none is ever left stale.
 """

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from merf_lite.plan import Plan
-from merf_lite.runs.folders import stored_model_name
+from merf_lite.runs.inputs import stored_model_name
 from merf_lite.runs.resuming import settings_of
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import psutil
 
+from merf_lite.files import is_leftover
+
 HEARTBEAT_SECONDS = 30
 STOP_FILE = "stop"
 _MISSED_HEARTBEATS = 4
@@ -30,7 +32,7 @@ def is_local(writer: Mapping[str, Any]) -> bool:
 
 
 def is_alive(writer: Mapping[str, Any], last_heartbeat: float, run_folder: Path) -> bool:
-    """On its own host a process can be looked up. From another, as with a folder on Drive, only its heartbeat tells."""
+    """On its own host a process can be looked up. From another, as with a folder on Drive, only the heartbeat shows."""
     if not is_local(writer):
         return time.time() - last_heartbeat < silence_seconds()
     try:
@@ -40,6 +42,11 @@ def is_alive(writer: Mapping[str, Any], last_heartbeat: float, run_folder: Path)
         return is_same and process.status() != psutil.STATUS_ZOMBIE and run_folder.samefile(writer["folder"])
     except (psutil.Error, OSError):
         return False
+
+
+def is_abandoned(path: Path) -> bool:
+    """Whether this is a temporary file or folder whose process was killed."""
+    return is_leftover(path) and not psutil.pid_exists(int(path.name.rsplit(".", 2)[1]))
 
 
 def silence_seconds() -> float:

@@ -1,4 +1,4 @@
-"""What a run stores about rollouts, and the figures made from them. docs/run-folder.md describes each field."""
+"""What a run stores about rollouts, and the metrics computed from them. docs/run-folder.md describes each field."""
 
 import re
 from collections import Counter
@@ -34,7 +34,7 @@ class Rollout:
     ended: Ending
     # Evaluation rollouts have none.
     advantage: float | None = None
-    # Solved, or right but for its tags.
+    # Solved, or correct apart from its format.
     solved_any_format: bool = False
     timed_out: bool = False
 

@@ -1,6 +1,8 @@
-"""Whether a run may continue under a plan, and winding its folder back to a checkpoint."""
+"""Whether a run may continue under a plan, and rewinding its folder to a checkpoint."""
 
+import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,34 @@ from merf_lite.errors import MerfError
 from merf_lite.files import remove_leftovers, to_json, write_text
 from merf_lite.plan import Plan
 from merf_lite.runs import store
-from merf_lite.runs.checkpoints import FOLDER, Checkpoint, find_checkpoints, set_aside
+from merf_lite.runs.checkpoints import FOLDER, find_checkpoints, set_aside
 from merf_lite.runs.store import Run
 from merf_lite.settings.sources import is_hub_id
 
-# With all of `engine`, the settings that leave the steps already taken what they would have been.
-_CHANGEABLE = ("train.steps", "train.checkpoint_every", "train.checkpoint_minutes", "train.report_to", "eval.every")
-# What a run that was stored without these settings did.
+# Every setting is in one of these three lists, and a test fails for one that is in none.
+# These leave the steps already taken as they would have been, so a resume may change them.
+CHANGEABLE = {
+    "train": "steps checkpoint_every checkpoint_minutes report_to",
+    "eval": "every",
+    "engine": "backend dtype vllm vllm_memory gradient_checkpointing micro_batch_tokens sample_batch",
+}
+# A resume refuses a change to these.
+FIXED = {
+    "model": "name precision",
+    "prompt": "system prefill examples template stop_at_answer",
+    "lora": "rank alpha",
+    "train": "seed prompts_per_step group_size max_new_tokens temperature learning_rate warmup_steps max_grad_norm "
+    "loss kl skip_tied replace_tied sampler_correction motivation_share motivation_fade_steps",
+    "eval": "problems samples temperature validation_problems motivations",
+}
+# What these do shows in `Plan.fingerprint`, which is compared in their place, so the files that they name may move.
+BY_CONTENT = {
+    "": "motivation",
+    "task": "name file test_file train_problems numbers min_number max_number min_target max_target partial_credit "
+    "seed people test_people test_share skip_bad_rows question_column answer_column slice_column "
+    "choices_column answer_is answer_separator decimal_mark instructions check tolerance options",
+}
+# For each fixed setting that the first release did not have, the value that gives that release's behaviour.
 _ADDED_SINCE = {"train.skip_tied": False, "train.replace_tied": 0, "train.sampler_correction": False}
 _BY_STEP = (FOLDER, store.ROLLOUTS, store.EVALS, store.VALIDATION)
 
@@ -34,15 +57,19 @@ def stored_settings(run: Run) -> dict[str, Any]:
     return _ADDED_SINCE | (run.manifest.get("settings") or settings_of(run.config()))
 
 
+def keys_of(sections: Mapping[str, str]) -> list[str]:
+    return [f"{section}.{name}".lstrip(".") for section, names in sections.items() for name in names.split()]
+
+
 def is_changeable(key: str) -> bool:
-    return key in _CHANGEABLE or key.startswith("engine.")
+    return key in keys_of(CHANGEABLE)
 
 
 def require_same_run(run: Run, plan: Plan) -> None:
     """Tasks and templates are compared by content, so their files may move."""
     before, now = stored_settings(run), settings_of(plan.config)
     changed = [key for key in before if key in now and _comparable(key, before) != _comparable(key, now)]
-    by_content = [key for key in changed if key == "motivation" or key.startswith("task.")]
+    by_content = [key for key in changed if key in keys_of(BY_CONTENT)]
     refused = [key for key in changed if key not in by_content and not is_changeable(key)]
     if "model.name" in refused and not all(is_hub_id(each["model.name"]) for each in (before, now)):
         # A folder lies elsewhere on another machine, or stands in for the hub. Its weights are compared once loaded.
@@ -55,9 +82,17 @@ def require_same_run(run: Run, plan: Plan) -> None:
         f"{key} was {_short(_comparable(key, before))} and is now {_short(_comparable(key, now))}"
         for key in refused + (by_content if contents else [])
     ]
+    remedy = "Put that back"
+    with suppress(MerfError):
+        stored = settings_of(run.config())
+        # Unless the change was made in the run's own config.yaml or copies.
+        if any(stored.get(key) != value for key, value in now.items() if not is_changeable(key)):
+            command = shlex.join(["merf-lite", "resume", str(run.path)])
+            remedy = f"Continue with the run's own copy of its data and settings, by `{command}`"
+    changeable = ", ".join(key for key in keys_of(CHANGEABLE) if not key.startswith("engine."))
     raise MerfError(
-        f"The run {run.path} cannot continue, since {'; '.join(differences)}. Nothing was changed. Put that back, or "
-        f"start a new run with another --out. A resume may change {', '.join(_CHANGEABLE)} and engine settings."
+        f"The run {run.path} cannot continue, since {'; '.join(differences)}. Nothing was changed. {remedy}, or "
+        f"start a new run with another --out. A resume may change {changeable} and engine settings."
     )
 
 
@@ -70,29 +105,8 @@ def require_same_prompt(run: Run, setup: Mapping[str, Any]) -> None:
         )
 
 
-def starting_point(run: Run, steps: int) -> Checkpoint | None:
-    """The newest intact checkpoint, or None for a run that never had one."""
-    newest = next(filter(run.verify, reversed(run.checkpoints())), None)
-    if newest is None and (run.path / store.ADAPTER).exists():
-        raise MerfError(
-            f"The run {run.path} has an adapter but no whole checkpoint to continue from. Nothing was changed. "
-            f"Restore its {FOLDER} folder, or start a new run with another --out."
-        )
-    if newest is None and find_checkpoints(run.path):
-        raise MerfError(
-            f"No checkpoint of the run {run.path} is whole. Nothing was changed. If the folder is still being copied "
-            f"or synced, wait for that. To start the run again from step 0, remove {run.path / FOLDER}."
-        )
-    if newest and newest.step > steps:
-        raise MerfError(
-            f"The run {run.path} has reached step {newest.step}, past train.steps of {steps}. Nothing was changed. "
-            f"Set train.steps to {newest.step} or more."
-        )
-    return newest
-
-
 def rewind(run: Run, step: int) -> list[dict[str, Any]]:
-    """Removes all that came after a step, and returns the metrics that stay. It can be killed and done again."""
+    """Removes all that came after a step, and returns the metrics that stay. Safe to repeat after a kill."""
     rows = [row for row in run.metrics() if row["step"] <= step]
     write_text(run.path / store.METRICS, "".join(map(to_json, rows)))
     for checkpoint in find_checkpoints(run.path):

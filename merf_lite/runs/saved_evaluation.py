@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from merf_lite.errors import MerfError
-from merf_lite.files import to_json, write_text
+from merf_lite.files import is_leftover, remove_leftovers, replacing, to_json
 from merf_lite.runs.folders import require_free
+from merf_lite.runs.process import is_abandoned
 from merf_lite.runs.records import Rollout
 from merf_lite.runs.store import CONFIG, PROBLEMS, holds_run
 from merf_lite.tasks import Problem
@@ -27,7 +28,8 @@ def require_room(folder: Path) -> None:
                 raise MerfError(
                     f"{each} holds a run, which an evaluation never changes. Give --out a folder outside it."
                 )
-    require_free(folder)
+    if not _was_killed(folder):
+        require_free(folder)
 
 
 def save_evaluation(
@@ -37,9 +39,25 @@ def save_evaluation(
 
     require_room(folder)
     try:
-        tables.write_problems(folder / PROBLEMS, {"test": problems})
-        tables.write_rollouts(folder / ROLLOUTS, rollouts)
-        write_text(folder / RESULT, to_json(result, indent=2))
+        # The result's temporary file comes first. Until it is renamed, it marks the tables as unfinished and ours.
+        with replacing(folder / RESULT) as sibling:
+            sibling.write_text(to_json(result, indent=2), encoding="utf-8")
+            try:
+                remove_leftovers(folder)
+                tables.write_problems(folder / PROBLEMS, {"test": problems})
+                tables.write_rollouts(folder / ROLLOUTS, rollouts)
+            except BaseException:
+                for name in (PROBLEMS, ROLLOUTS):
+                    (folder / name).unlink(missing_ok=True)
+                raise
     except OSError as error:
         cause = error.strerror or error
         raise MerfError(f"Cannot save the evaluation in {folder}: {cause}. Choose another folder with --out.") from None
+
+
+def _was_killed(folder: Path) -> bool:
+    """Whether the folder holds only what a killed `save_evaluation` left."""
+    with suppress(OSError):
+        is_ours = any(map(is_abandoned, folder.glob(f".{RESULT}.*")))
+        return is_ours and all(path.name in (PROBLEMS, ROLLOUTS) or is_leftover(path) for path in folder.iterdir())
+    return False

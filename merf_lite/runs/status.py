@@ -14,7 +14,7 @@ from merf_lite.runs import process
 
 STATUS = "status.json"
 LIVE_STATES = ("queued", "running")
-# Given up when a run fails, so that even a full disk has room for the cause.
+# Deleted when a run ends, so that even a full disk has room to record the error.
 RESERVE = ".reserve"
 _RESERVE_BYTES = 16 * 1024
 _POLL_SECONDS = 0.5
@@ -40,7 +40,7 @@ def is_live(status: Mapping[str, Any] | None, run_folder: Path) -> bool:
 
 
 def require_no_writer(run_folder: Path, notice: Callable[[str], None]) -> None:
-    """A writer on another host may have vanished a moment ago, so this waits to see whether its heart still beats."""
+    """A writer on another host may have vanished a moment ago, so this waits to see whether its heartbeat continues."""
     status = read_status(run_folder)
     if status is None or not is_live(status, run_folder):
         return
@@ -64,7 +64,7 @@ def require_no_writer(run_folder: Path, notice: Callable[[str], None]) -> None:
 
 
 class StatusFile:
-    """Building one claims the run for this process."""
+    """Creating one claims the run for this process."""
 
     def __init__(self, run_folder: Path, fields: Mapping[str, Any], on_stop_request: Callable[[], None]) -> None:
         self._folder = run_folder

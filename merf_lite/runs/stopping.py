@@ -1,4 +1,4 @@
-"""Stopping a run at once, and yet never in the middle of an update or a write.
+"""Stops a run promptly, but never in the middle of an update or a write.
 
 A step can take minutes, and a host that sends SIGTERM does not wait that long. So the step under way is dropped:
 until the optimizer runs, the adapter and the optimizer are still those of the step before.
@@ -53,7 +53,7 @@ class StopSwitch:
             self._requested = True
 
     def hold(self) -> None:
-        """Puts off any stop until the matching `release`."""
+        """Defers any stop until the matching `release`."""
         self._holds += 1
 
     def release(self) -> None:
@@ -73,7 +73,7 @@ class StopSwitch:
 
     def _on_signal(self, *_: object) -> None:
         self._requested = True
-        # A library may swallow the exception, so a later request raises again, once the first has had time to land.
+        # A library may swallow the exception, so a later request raises again, once the first has had time to unwind.
         if not self._holds and time.monotonic() - self._raised_at > _UNWINDING_SECONDS:
             self._raise()
 

@@ -3,15 +3,16 @@
 import json
 import logging
 import os
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from merf_lite.config import Config
 from merf_lite.errors import MerfError, first_line, suggest
 from merf_lite.motivation import NONE
 from merf_lite.preset import load_config
-from merf_lite.runs.checkpoints import Checkpoint, find_checkpoints
+from merf_lite.runs.checkpoints import Checkpoint, find_checkpoints, read_marker
 from merf_lite.runs.records import Rollout
 from merf_lite.runs.status import LIVE_STATES, STATUS, is_live, read_status
 from merf_lite.tasks import Problem
@@ -36,8 +37,22 @@ def rollouts_file(step: int) -> str:
     return f"{ROLLOUTS}/{step:06d}.parquet"
 
 
-def evaluation_file(step: int, motivation: str, suffix: str, folder: str = EVALS) -> str:
-    return f"{folder}/{step:06d}-{motivation}.{suffix}"
+class EvaluationId(NamedTuple):
+    step: int
+    # `EVALS` or `VALIDATION`
+    folder: str
+    motivation: str
+
+    @property
+    def name(self) -> str:
+        """The path of its .json and .parquet files in the run, without the suffix."""
+        return f"{self.folder}/{self.step:06d}-{self.motivation}"
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        folder, _, stem = name.partition("/")
+        step, _, motivation = stem.partition("-")
+        return cls(int(step), folder, motivation)
 
 
 class Run:
@@ -62,17 +77,35 @@ class Run:
     @property
     def adapter(self) -> Path | None:
         """The trained adapter's folder, in PEFT's format, once the last step is done."""
-        status = read_status(self.path)
+        saved, status = self.saved_adapter(), self._status()
         # A run that is being extended keeps its old adapter until it has the new one.
-        is_stale = status is not None and status["step"] < status["steps"]
-        return self.path / ADAPTER if (self.path / ADAPTER).is_dir() and not is_stale else None
+        return saved.path if saved and saved.step == status["step"] >= status["steps"] else None
+
+    def saved_adapter(self) -> Checkpoint | None:
+        """adapter/ with the step that it is of, which an extended run has passed. `weights_of` verifies it."""
+        folder = self.path / ADAPTER
+        if not folder.is_dir():
+            return None
+        if marker := read_marker(folder):
+            if (saved := Checkpoint(marker["step"], folder)).is_whole:
+                return saved
+            self.skip(f"The adapter {folder} is damaged")
+            return None
+        # Earlier releases wrote no marker. They wrote adapter/ before the last step's evaluation.
+        status = self._status()
+        is_current = (
+            status["state"] == "finished"
+            or len(self.manifest["starts"]) == 1
+            or self.scores(EvaluationId(status["steps"], EVALS, NONE))
+        )
+        return Checkpoint(status["step"], folder) if is_current and status["step"] >= status["steps"] else None
 
     def config(self) -> Config:
         return load_config(self.path / CONFIG)
 
     def summary(self) -> dict[str, Any]:
         """What `merf-lite show --json` prints."""
-        status = read_status(self.path) or self._status_from_metrics()
+        status = self._status()
         is_gone = status["state"] in LIVE_STATES and not is_live(status, self.path)
         described = ["created", "model", "task", "motivation", "backend", "device", "trivial_strategy"]
         return {
@@ -88,7 +121,7 @@ class Run:
         }
 
     def metrics(self) -> list[dict[str, Any]]:
-        """One row a step."""
+        """One row per step."""
         rows, lines = {}, []
         with suppress(FileNotFoundError):
             lines = (self.path / METRICS).read_bytes().splitlines(keepends=True)
@@ -99,7 +132,7 @@ class Run:
             except (ValueError, LookupError, TypeError):
                 is_being_written = not line.endswith(b"\n") and is_live(read_status(self.path), self.path)
                 if line.strip() and not is_being_written:
-                    self._skip(f"Line {number} of {self.path / METRICS} is damaged")
+                    self.skip(f"Line {number} of {self.path / METRICS} is damaged")
         return list(rows.values())
 
     def evals(self) -> list[dict[str, Any]]:
@@ -111,28 +144,36 @@ class Run:
         return self._evaluations(VALIDATION)
 
     def checkpoints(self) -> list[Checkpoint]:
-        """The whole ones, oldest first."""
+        """Those whose files all have their recorded sizes, oldest first."""
         whole = []
         for checkpoint in find_checkpoints(self.path):
             if checkpoint.is_whole:
                 whole.append(checkpoint)
             elif checkpoint.path.exists():
-                self._skip(f"The checkpoint {checkpoint.path} is damaged")
+                self.skip(f"The checkpoint {checkpoint.path} is damaged")
         return whole
 
-    def verify(self, checkpoint: Checkpoint) -> bool:
-        """Reads all of a checkpoint, to compare it with its checksums."""
-        if not (is_intact := checkpoint.is_intact):
-            self._skip(f"The checkpoint {checkpoint.path} is damaged")
-        return is_intact
+    def scores(self, evaluation: EvaluationId) -> dict[str, Any] | None:
+        """None if the file is missing or damaged."""
+        with suppress(MerfError):
+            return self._read_json(self.path / f"{evaluation.name}.json", "pass@1")
+        return None
+
+    def has_evaluation(self, evaluation: EvaluationId) -> bool:
+        """Whether both its scores and its rollouts are there."""
+        return bool(self.scores(evaluation)) and ends_as_parquet(self.path / f"{evaluation.name}.parquet")
+
+    def unscored(self, evaluations: Iterable[str]) -> set[int]:
+        """The steps that were validated, going by these evaluations' names, and whose score cannot be read."""
+        made = map(EvaluationId.parse, evaluations)
+        return {each.step for each in made if each.folder == VALIDATION and not self.scores(each)}
 
     def best_checkpoint(self) -> Checkpoint | None:
         """The one with the best validation accuracy, and of equals the latest. None before any is validated."""
         scored = []
         for checkpoint in self.checkpoints():
-            with suppress(MerfError):
-                path = self.path / evaluation_file(checkpoint.step, NONE, "json", VALIDATION)
-                scored.append((self._read_json(path, "pass@1")["pass@1"], checkpoint.step, checkpoint))
+            if scores := self.scores(EvaluationId(checkpoint.step, VALIDATION, NONE)):
+                scored.append((scores["pass@1"], checkpoint.step, checkpoint))
         return max(scored)[-1] if scored else None
 
     # pyarrow is imported on use, since listing runs must stay quick.
@@ -143,7 +184,7 @@ class Run:
 
     def eval_rollouts(self, step: int, motivation: str = NONE) -> list[Rollout]:
         """The rollouts of the held-out evaluation at a step."""
-        name = evaluation_file(step, motivation, "parquet")
+        name = f"{EvaluationId(step, EVALS, motivation).name}.parquet"
         return self._read_rollouts(name, f"evaluation at step {step} with motivation {motivation}")
 
     def problems(self, split: str = "test") -> list[Problem]:
@@ -157,10 +198,17 @@ class Run:
     def look_for_damage(self) -> None:
         """Adds to `warnings` what the readers would skip, as far as that shows without reading every rollout."""
         self.checkpoints()
-        for row in self.metrics():
+        reached, rows = self._status()["step"], self.metrics()
+        gaps = self.manifest.get("gaps", {}).copy()
+        # A resume that is going back to its checkpoint cuts the metrics before it updates the status.
+        if not is_live(read_status(self.path), self.path):
+            gaps["metrics"] = set(range(1, reached + 1)) - {row["step"] for row in rows}
+        if any(gaps.values()):
+            self._warn(f"The run {self.path} is missing {describe_gaps(gaps)}.")
+        for row in rows:
             path = self.path / rollouts_file(row["step"])
-            if not _ends_as_parquet(path):
-                self._skip(f"{path} is damaged")
+            if not ends_as_parquet(path):
+                self.skip(f"{path} is damaged")
 
     def _evaluations(self, folder: str) -> list[dict[str, Any]]:
         rows = []
@@ -168,7 +216,7 @@ class Run:
             try:
                 rows.append(self._read_json(path, "pass@1"))
             except MerfError:
-                self._skip(f"{path} is damaged")
+                self.skip(f"{path} is damaged")
         return sorted(rows, key=lambda row: (row["step"], row["motivation"] != NONE, row["motivation"]))
 
     def _read_rollouts(self, name: str, what: str) -> list[Rollout]:
@@ -179,11 +227,13 @@ class Run:
         try:
             return read_rollouts(self.path / name)
         except MerfError:
-            self._skip(f"{self.path / name} is damaged")
+            self.skip(f"{self.path / name} is damaged")
             return []
 
-    def _status_from_metrics(self) -> dict[str, Any]:
-        self._skip(f"{self.path / STATUS} is damaged")
+    def _status(self) -> dict[str, Any]:
+        if status := read_status(self.path):
+            return status
+        self.skip(f"{self.path / STATUS} is damaged")
         rows = self.metrics()
         return {
             "state": "interrupted",
@@ -194,8 +244,10 @@ class Run:
             "alarms": [],
         }
 
-    def _skip(self, cause: str) -> None:
-        message = f"{cause}, and was skipped."
+    def skip(self, cause: str) -> None:
+        self._warn(f"{cause}, and was skipped.")
+
+    def _warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
             log.warning(message)
@@ -211,7 +263,19 @@ class Run:
         return content
 
 
-def _ends_as_parquet(path: Path) -> bool:
+def describe_gaps(gaps: Mapping[str, Iterable[int]]) -> str:
+    kinds = {"metrics": "metrics", EVALS: "evaluations", VALIDATION: "validation scores"}
+    return " and ".join(f"the {what} of {list_steps(gaps[kind])}" for kind, what in kinds.items() if gaps.get(kind))
+
+
+def list_steps(steps: Iterable[int]) -> str:
+    ordered = sorted(set(steps))
+    if len(ordered) > 5:
+        return f"{len(ordered)} steps from {ordered[0]} to {ordered[-1]}"
+    return f"step{'s' * (len(ordered) > 1)} {', '.join(map(str, ordered))}"
+
+
+def ends_as_parquet(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             file.seek(-4, os.SEEK_END)

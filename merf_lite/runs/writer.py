@@ -1,4 +1,4 @@
-"""Writing a run folder. Every file but the two logs is written beside its place and then renamed."""
+"""Writing a run folder. Every file but the two logs is written under a temporary name and then renamed."""
 
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,36 +10,41 @@ from typing import Any
 import yaml
 
 from merf_lite.errors import MerfError, first_line
-from merf_lite.files import flush_to_disk, replacing, to_json, write_text
+from merf_lite.files import flush_to_disk, to_json, write_text
 from merf_lite.plan import Plan
 from merf_lite.runs import checkpoints, resuming, store, tables
-from merf_lite.runs.folders import require_free, stored_model_name, write_config
+from merf_lite.runs.folders import require_free
+from merf_lite.runs.inputs import Inputs, stored_model_name
 from merf_lite.runs.manifest import describe_plan
 from merf_lite.runs.records import Rollout
+from merf_lite.runs.starting_point import StartingPoint
 from merf_lite.runs.status import RunLost, StatusFile, read_status
 from merf_lite.runs.stopping import StopSwitch
-from merf_lite.runs.store import Run
+from merf_lite.runs.store import EvaluationId, Run
 
 
 class WriteFailed(MerfError):
-    """The run's folder took no more."""
+    """A write to the run's folder failed, usually because the disk is full."""
 
 
 class RunWriter:
-    """Starts a run, or continues `earlier`. A new run has no folder before it is queued or begun."""
+    """Starts a run, or continues one from `start`. A new run has no folder before it is queued or begun."""
 
-    def __init__(self, path: Path, plan: Plan, earlier: Run | None = None) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, plan: Plan, start: StartingPoint | None = None, inputs: Inputs | None = None
+    ) -> None:
+        self.path, self.start = path, start
         self.stop = StopSwitch()
-        self._plan = plan
+        self._plan, self._inputs = plan, inputs
         self._status: StatusFile | None = None
-        self._run = earlier
+        self._run = start.run if start else None
         self._has_begun = False
         self._was_finished = (read_status(path) or {}).get("state") == "finished"
+        # By name, all that the run has made, including any whose files have since been lost.
+        self._evaluations = {each.name for each in start.evaluations} if start else set()
         self.checkpoint = None
-        if earlier:
-            resuming.require_same_run(earlier, plan)
-            self.checkpoint = resuming.starting_point(earlier, plan.config.train.steps)
+        if start and start.weights.adapter:
+            self.checkpoint = checkpoints.Checkpoint(start.weights.step, start.weights.adapter)
 
     @property
     def run(self) -> Run:
@@ -66,14 +71,14 @@ class RunWriter:
             self._claim("queued")
 
     def loading(self) -> None:
-        """A model takes minutes to load. Meanwhile a run that exists must be this process's, and must hear a stop."""
+        """Claims an existing run while its model loads, which takes minutes, so that `stop` can reach it."""
         if self._run:
             with self._writing("the run"):
                 self._claim("running")
                 self.update_status(state="running")
 
     def begin(self, setup: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """Notes how the run is computed from here on, winds back to the checkpoint, and returns the metrics so far."""
+        """Records the backend and device, rewinds to the checkpoint, and returns the metrics so far."""
         step = self.checkpoint.step if self.checkpoint else 0
         if self._run:
             resuming.require_same_prompt(self._run, setup)
@@ -81,13 +86,16 @@ class RunWriter:
             self._claim("running")
             self._has_begun = True
             rows = resuming.rewind(self.run, step)
-            self.update_status(state="running", step=step, steps=self._plan.config.train.steps)
+            self.update_status(state="running", step=step, steps=self._plan.config.train.steps, checkpoint=step)
+            for folder, found in ((store.EVALS, self.run.evals()), (store.VALIDATION, self.run.validations())):
+                self._evaluations |= {EvaluationId(row["step"], folder, row["motivation"]).name for row in found}
             self._write_problems()
             self._update_config()
             where = {key: setup[key] for key in ("backend", "generation", "device", "dtype", "versions")}
             start = {"step": step, "time": _now(), **where}
             manifest = self.run.manifest
-            self._write_manifest({**manifest, **setup, "starts": [*manifest["starts"], start]})
+            gaps = self.start.gaps if self.start else {}
+            self._write_manifest({**manifest, **setup, "starts": [*manifest["starts"], start], "gaps": gaps})
         return rows
 
     def update_status(self, **changes: Any) -> None:
@@ -104,27 +112,28 @@ class RunWriter:
                 file.flush()
                 flush_to_disk(file.fileno())
 
-    def has_evaluation(self, step: int, motivation: str, folder: str) -> bool:
-        return (self.path / store.evaluation_file(step, motivation, "json", folder)).exists()
-
     def add_evaluation(self, summary: Mapping[str, Any], rollouts: Sequence[Rollout], folder: str) -> None:
-        step, motivation = summary["step"], summary["motivation"]
-        with self._writing(f"the evaluation at step {step}"):
-            tables.write_rollouts(self.path / store.evaluation_file(step, motivation, "parquet", folder), rollouts)
-            write_text(self.path / store.evaluation_file(step, motivation, "json", folder), to_json(summary, indent=2))
+        evaluation = EvaluationId(summary["step"], folder, summary["motivation"])
+        with self._writing(f"the evaluation at step {evaluation.step}"):
+            tables.write_rollouts(self.path / f"{evaluation.name}.parquet", rollouts)
+            write_text(self.path / f"{evaluation.name}.json", to_json(summary, indent=2))
+            self._evaluations.add(evaluation.name)
 
     def add_checkpoint(self, step: int, save: Callable[[Path], None]) -> None:
         with self._writing(f"the checkpoint of step {step}"):
-            checkpoints.write_checkpoint(self.path, step, save)
+            checkpoints.write_marked(checkpoints.checkpoint_folder(self.path, step), step, save, self._evaluations)
+            self.update_status(checkpoint=step)
 
     def prune_checkpoints(self) -> None:
         with self._writing("the checkpoints"):
+            # One whose score cannot be read may be the best.
+            keep = self.run.unscored(self._evaluations)
             best = self.run.best_checkpoint()
-            checkpoints.prune_checkpoints(self.path, also_keep=[best.step] if best else [])
+            checkpoints.prune_checkpoints(self.path, also_keep=keep | {best.step} if best else keep)
 
-    def add_adapter(self, save: Callable[[Path], None]) -> None:
-        with self._writing("the adapter"), replacing(self.path / store.ADAPTER) as sibling:
-            save(sibling)
+    def add_adapter(self, step: int, save: Callable[[Path], None]) -> None:
+        with self._writing("the adapter"):
+            checkpoints.write_marked(self.path / store.ADAPTER, step, save, self._evaluations)
 
     @contextmanager
     def _writing(self, what: str) -> Iterator[None]:
@@ -157,12 +166,15 @@ class RunWriter:
         steps = self._run.summary()["steps"] if self._run else self._plan.config.train.steps
         self._status = StatusFile(self.path, {"state": state, "steps": steps}, self.stop.request)
         if not self._run:
-            write_config(self.path, self._plan.config, self._plan.task)
+            self._write_inputs()
             self._write_problems()
             # The manifest goes last: it is what makes the folder a run.
             self._write_manifest(
                 {"format_version": store.FORMAT_VERSION, "created": _now(), **describe_plan(self._plan)}
             )
+
+    def _write_inputs(self) -> None:
+        (self._inputs or Inputs(self._plan.config, self._plan.task)).move_into(self.path)
 
     def _write_problems(self) -> None:
         plan = self._plan
@@ -170,6 +182,8 @@ class RunWriter:
         tables.write_problems(self.path / store.PROBLEMS, splits)
 
     def _update_config(self) -> None:
+        if not (self.path / store.CONFIG).exists():
+            self._write_inputs()
         document = yaml.safe_load((self.path / store.CONFIG).read_bytes())
         for key, value in resuming.settings_of(self._plan.config).items():
             if resuming.is_changeable(key):

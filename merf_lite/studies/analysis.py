@@ -92,6 +92,8 @@ def _read(study: Study, arm: str, seed: int) -> Reading:
     evals = {row["step"]: row for row in summary["evals"] if row["motivation"] == NONE}
     if state == "finished" and (summary["step"] != steps or metric not in evals.get(steps, {})):
         cause = f"It does not end with an evaluation at step {steps}, as the study's runs do."
+        if summary["step"] == steps:
+            cause += f" {error or 'Run the study again to compute it.'}"
         return Reading(arm, seed, path.name, "unreadable", cause)
     error = None if state == "finished" else summary["error"] or error
     alarms = [alarm["name"] for alarm in summary["alarms"]]
@@ -171,6 +173,9 @@ def _notes(study: Study, readings: Sequence[Reading], data: Mapping[str, Any]) -
             "both of its arms have."
         )
     yield from (f"{each.name}: {each.state}. {each.error}" for each in unfinished if each.error)
+    for each in readings:
+        if each.final and len(each.tokens) < each.step:
+            yield f"{each.name} is missing the metrics of some steps, so its count of tokens is too low."
     for arm in study.manifest.arms:
         if arm.unshared:
             yield f"{arm.name} does not share the baseline's {' or '.join(arm.unshared)}."

@@ -14,6 +14,7 @@ from typing import Any
 
 from merf_lite.child import ERROR_PREFIX, USER_ERROR_STATUS
 from merf_lite.errors import MerfError
+from merf_lite.motivation import NONE
 from merf_lite.runs.status import LIVE_STATES
 from merf_lite.runs.stopping import STOPPED_STATUS
 from merf_lite.runs.store import Run, holds_run
@@ -47,9 +48,14 @@ class Result:
 
 
 def run_state(path: Path) -> str | None:
-    """None where there is no run, or none that can be read."""
+    """None where there is no run, or none that can be read. A finished run that lacks a last score is `incomplete`."""
     with suppress(MerfError):
-        return Run(path).summary()["state"] if holds_run(path) else None
+        if holds_run(path):
+            run = Run(path)
+            summary = run.summary()
+            scored = {row["motivation"] for row in summary["evals"] if row["step"] == summary["step"]}
+            is_scored = scored >= {NONE, *run.manifest["settings"]["eval.motivations"]}
+            return "incomplete" if summary["state"] == "finished" and not is_scored else summary["state"]
     return None
 
 

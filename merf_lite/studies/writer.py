@@ -1,5 +1,6 @@
 """Writing a study's design into its folder. Once a run has started, the design can grow but not change."""
 
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 from merf_lite.errors import MerfError
 from merf_lite.files import write_text
 from merf_lite.preset import load_config
-from merf_lite.runs.folders import require_free, write_config
+from merf_lite.runs.folders import require_free
+from merf_lite.runs.inputs import SAVED_MEANWHILE, Inputs
 from merf_lite.studies import store
 from merf_lite.studies.design import Design, count_seeds
 from merf_lite.studies.fairness import TEST_PROBLEMS, TRAINING_PROBLEMS, Arm, load_arms, require_comparable
@@ -26,6 +28,7 @@ def save_design(path: Path, design: Design, *, write_arms: bool = True) -> Study
     old = Study(path) if store.holds_study(path) else None
     if not old:
         require_free(path)
+    began = time.time()
     arms = load_arms(design.arms)
     require_comparable(arms)
 
@@ -41,14 +44,24 @@ def save_design(path: Path, design: Design, *, write_arms: bool = True) -> Study
     if old and any(map(old.started_seeds, old.arms)):
         _require_same(old, design, arms)
         manifest = _extended(old, manifest)
+    inputs = {arm.name: _inputs_as_read(arm, began) for arm in arms if write_arms}
     try:
-        # The manifest goes first, so that the same command can mend a study whose creation was cut short.
+        # The manifest goes first, so that the same command can complete a study whose creation was cut short.
         write_text(path / store.MANIFEST, manifest.model_dump_json(indent=2) + "\n")
-        for arm in arms if write_arms else ():
-            write_config(store.arm_folder(path, arm.name), arm.config, arm.task)
+        for name, files in inputs.items():
+            files.move_into(store.arm_folder(path, name))
     except OSError as error:
         raise MerfError(f"Cannot write the study {path}: {error.strerror}. Choose another --out.") from None
     return Study(path)
+
+
+def _inputs_as_read(arm: Arm, began: float) -> Inputs:
+    inputs = Inputs(arm.config, arm.task)
+    if inputs.saved_since(began):
+        (copied,) = load_arms({arm.name: inputs.config()})
+        if set(arm.differences(copied)) - {"model.name"}:
+            raise MerfError(SAVED_MEANWHILE)
+    return inputs
 
 
 def _record(arm: Arm, baseline: Arm) -> ArmRecord:

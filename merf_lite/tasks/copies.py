@@ -19,7 +19,7 @@ def copy_sources(settings: Settings, run_folder: Path) -> dict[str, Any]:
 
     def copied(source: str, folder: Path) -> str:
         is_local = not is_hub_id(source) and Path(source).is_file()
-        return _copy(Path(source), folder / Path(source).name, run_folder) if is_local else source
+        return copy_file(Path(source), folder / Path(source).name, run_folder) if is_local else source
 
     changes: dict[str, Any] = {}
     for name, field in type(settings).model_fields.items():
@@ -38,16 +38,19 @@ def copy_sources(settings: Settings, run_folder: Path) -> dict[str, Any]:
 def copy_beside(task_file: Path, others: Iterable[Path], run_folder: Path) -> str:
     """Copies a task file, and files in its folder to the same places beside the copy."""
     for path in set(others) - {task_file}:
-        _copy(path, FOLDER / path.relative_to(task_file.parent), run_folder)
-    return _copy(task_file, FOLDER / task_file.name, run_folder)
+        copy_file(path, FOLDER / path.relative_to(task_file.parent), run_folder)
+    return copy_file(task_file, FOLDER / task_file.name, run_folder)
 
 
-def _copy(source: Path, relative: Path, run_folder: Path) -> str:
+def copy_file(source: Path, relative: Path, run_folder: Path) -> str:
+    """The copy's mtime is when the source last changed, which tells whether that was after it was read."""
     target = run_folder / relative
     try:
         if not (target.exists() and target.samefile(source)):
             with replacing(target) as sibling:
                 shutil.copyfile(source, sibling)
+                found = source.stat()
+                os.utime(sibling, (found.st_atime, max(found.st_mtime, found.st_ctime)))
     except OSError as error:
-        raise MerfError(f"Cannot copy {source} into the run: {error.strerror}. Check the disk and the path.") from None
+        raise MerfError(f"Cannot copy {source} to {target}: {error.strerror}. Check the disk and the path.") from None
     return relative.as_posix()

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
 from merf_lite.runs.records import Rollout
-from merf_lite.runs.store import PROBLEMS, Run, evaluation_file
+from merf_lite.runs.store import EVALS, PROBLEMS, EvaluationId, Run
 from merf_lite.ui.index import read_table, stamp_of
 
 ALL, FIXED, BROKEN, ALWAYS, NEVER = "All", "Fixed", "Broken", "Solved in both", "Solved in neither"
@@ -45,7 +45,7 @@ class Evaluation:
         return self.run_name + ("" if self.motivation == NONE else f", asked with {self.motivation}")
 
     def rollouts(self, problem_id: str) -> list[Rollout]:
-        table = read_table(self.run.path / evaluation_file(self.step, self.motivation, "parquet"))
+        table = read_table(self.run.path / f"{EvaluationId(self.step, EVALS, self.motivation).name}.parquet")
         return [Rollout(**row) for row in table.filter(pc.equal(table["problem_id"], problem_id)).to_pylist()]
 
 
@@ -53,7 +53,7 @@ def evaluations(name: str, run: Run) -> tuple[list[Evaluation], list[str]]:
     """A run's evaluations, those without a motivation first and each kind by step, and why any were left out."""
     found, skipped = [], []
     for row in sorted(run.evals(), key=lambda row: (row["motivation"] != NONE, row["motivation"], row["step"])):
-        path = run.path / evaluation_file(row["step"], row["motivation"], "parquet")
+        path = run.path / f"{EvaluationId(row['step'], EVALS, row['motivation']).name}.parquet"
         try:
             found.append(Evaluation(name, run, row["step"], row["motivation"], _tallies(path, stamp_of(path))))
         except MerfError as error:

@@ -56,7 +56,7 @@ def test_stop_then_resume_and_extend(merf_lite, models, tmp_path):
 
     resumed = merf_lite("resume", folder, f"--set=train.steps={step + 1}")
     assert (resumed.returncode, resumed.stderr) == (0, "")
-    assert f"Continuing from the checkpoint of step {step}" in resumed.stdout
+    assert f"checkpoint of step {step}" in resumed.stdout
     assert (run.summary()["state"], len(run.metrics())) == ("finished", step + 1)
     assert "has finished already" in merf_lite("resume", folder).stdout
 

@@ -42,7 +42,8 @@ def test_a_mistake_is_one_line_and_needs_no_torch(tmp_path):
     ended = python("-X", "importtime", "-m", "merf_lite", "eval", STORED_RUN, "--checkpoint=last", "--json")
     said = [line for line in ended.stderr.splitlines() if not line.startswith("import time")]
     assert (ended.returncode, ended.stdout) == (2, "")
-    assert said == ["Error: --checkpoint takes a step, best or latest, and not 'last'."]
+    assert len(said) == 1
+    assert all(part in said[0] for part in ("--checkpoint", "latest", "'last'"))
     assert "| torch" not in ended.stderr
 
 

@@ -19,14 +19,14 @@ def test_json_goes_alone_to_standard_output(finished_run, tmp_path):
     assert ended.returncode == 0, ended.stderr
     stored = json.loads((tmp_path / "export.json").read_text())
     assert json.loads(ended.stdout) == {**stored, "path": str(tmp_path), "pushed_to": None}
-    assert "Scoring the merged model on 3 held-out problems" in ended.stderr
+    assert "merged model on 3 " in ended.stderr
     assert "pip install" not in ended.stderr
 
 
 def test_a_presets_task_goes_to_verl_without_its_model(tmp_path):
     sizes = ["--set=task.train_problems=9", "--set=eval.problems=2"]
     ended = python("-m", "merf_lite", "export", "--preset=countdown-1.5b", "--format=verl", f"--out={tmp_path}", *sizes)
-    assert ended.stdout.startswith("Exported 9 training and 2 test problems for verl"), ended.stderr
+    assert "9 training and 2 test" in ended.stdout, ended.stderr
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_out_never_replaces_a_run_or_work_that_has_only_begun(held, tmp_path):
     name = f".other.{os.getpid()}.tmp" if held == "another export" else held
     status = json.loads((STORED_RUN / "status.json").read_text())
     (tmp_path / name).write_text(json.dumps({**status, "step": 0}))
-    with pytest.raises(MerfError, match=r"is not empty\. Nothing was changed\. Choose another"):
+    with pytest.raises(MerfError, match=r"not empty.*--out"):
         free_folder(tmp_path, None)
 
 

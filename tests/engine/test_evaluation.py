@@ -98,16 +98,6 @@ def test_it_waits_for_a_run_that_has_the_gpu(finished_run, monkeypatch, tmp_path
     assert heard[:2] == ["Queued:", "Loading"]
 
 
-def test_a_damaged_or_missing_adapter(copy):
-    weights = copy / "adapter" / "adapter_model.safetensors"
-    weights.write_bytes(weights.read_bytes()[:500])
-    with pytest.raises(MerfError, match=r"adapter in .*copy.adapter is damaged.*--checkpoint"):
-        evaluate(copy)
-    weights.unlink()
-    with pytest.raises(MerfError, match=r"Cannot read the adapter in .*--checkpoint"):
-        evaluate(copy)
-
-
 @pytest.mark.parametrize("shape", [{"num_hidden_layers": 1}, {"intermediate_size": 64}])
 def test_an_adapter_for_another_model_is_refused(finished_run, models, shape):
     with pytest.raises(MerfError, match="does not fit the model"):

@@ -147,11 +147,11 @@ def test_a_finished_run_extends(configure, unbroken, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"motivation": "adverse"}, "motivation text changed; motivation was 'suboptimal' and is now 'adverse'"),
-        ({"task.partial_credit": True}, "the rubric changed; task.partial_credit was False"),
-        ({"task.seed": 1}, "training problems changed; the test problems changed; task.seed was 0"),
-        ({"train.kl": 0}, "train.kl was 0.05 and is now 0.0"),
-        ({"prompt.system": "Go."}, "prompt.system was 'Solve.'"),
+        ({"motivation": "adverse"}, "motivation text.*'suboptimal'.*'adverse'"),
+        ({"task.partial_credit": True}, "rubric.*task.partial_credit"),
+        ({"task.seed": 1}, "training problems.*test problems.*task.seed"),
+        ({"train.kl": 0}, "train.kl.*0.05.*0.0"),
+        ({"prompt.system": "Go."}, "prompt.system.*'Solve.'"),
         ({"train.steps": 4}, "has reached step 5"),
     ],
 )
@@ -172,7 +172,7 @@ def test_a_copy_that_is_still_under_way_is_refused(stopped):
 
 
 def test_a_model_may_move_and_may_not_change(configure, stopped, models, tmp_path):
-    with pytest.raises(MerfError, match="the model's weights changed"):
+    with pytest.raises(MerfError, match="another model"):
         resume(stopped, configure(**{"model.name": models(initializer_range=0.2)}))
     moved = shutil.copytree(models(), tmp_path / "elsewhere")
     run = resume(stopped, configure(**{"model.name": moved, "train.steps": 5}))

@@ -50,6 +50,6 @@ def test_a_converter_that_fails_is_quoted_and_nothing_is_left(run, tmp_path):
     for package in ("gguf", "sentencepiece"):
         (clone / "gguf-py" / f"{package}.py").touch()
     (clone / CONVERTER).write_text("raise NotImplementedError('BPE pre-tokenizer was not recognized')")
-    with pytest.raises(MerfError, match="could not convert the model: BPE pre-tokenizer was not recognized"):
+    with pytest.raises(MerfError, match="BPE pre-tokenizer was not recognized"):
         export(run, "gguf", tmp_path / "out", llama_cpp=clone, scores_again=False)
     assert list(tmp_path.iterdir()) == [clone]

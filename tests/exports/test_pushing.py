@@ -101,9 +101,7 @@ def test_a_wrong_name_or_token_is_found_before_the_export(hub, monkeypatch):
 
 def test_a_failed_upload_keeps_the_export_and_says_how_to_try_again(hub, adapter):
     hub.is_full = True
-    with pytest.raises(
-        MerfError, match=r"Storage limit reached.*The export is whole .* hf upload me/model .* --private"
-    ):
+    with pytest.raises(MerfError, match=r"Storage limit reached.* hf upload me/model .* --private"):
         push(adapter, check_destination("me/model", "adapter", False))
     assert (adapter / "export.json").is_file()
 

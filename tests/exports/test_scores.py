@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from merf_lite.exports.scores import warning_of_a_fall
+from merf_lite.exports.scores import merging_warning
 from merf_lite.runs.store import Run
 from tests.helpers import STORED_RUN
 
@@ -20,9 +20,9 @@ def rollouts(solved):
     ],
 )
 def test_a_fall_is_told_with_whether_chance_explains_it(before, after, said):
-    assert said in warning_of_a_fall(rollouts(before), rollouts(after))
+    assert said in merging_warning(rollouts(before), rollouts(after))
 
 
 @pytest.mark.parametrize("after", ["0011", "1110"])
 def test_no_fall_is_no_warning(after):
-    assert warning_of_a_fall(rollouts("1100"), rollouts(after)) is None
+    assert merging_warning(rollouts("1100"), rollouts(after)) is None

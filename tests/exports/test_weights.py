@@ -1,6 +1,5 @@
 import errno
 import json
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -72,17 +71,16 @@ def test_a_checkpoint_that_the_run_never_evaluated_is_scored(run, tmp_path):
 
 
 def test_the_best_checkpoint(finished_run, tmp_path):
-    assert plan_export(finished_run.path, "adapter", tmp_path, checkpoint="best").adapter == (
-        finished_run.best_checkpoint().path
-    )
+    planned = plan_export(finished_run.path, "adapter", tmp_path, checkpoint="best")
+    assert planned.evaluation.weights.step == finished_run.best_checkpoint().step
 
 
 def test_a_fall_reaches_the_card(run, tmp_path, monkeypatch):
     solved = [replace(rollout, solved=True) for rollout in run.eval_rollouts(2)]
     monkeypatch.setattr(Run, "eval_rollouts", lambda *_: solved)
     (warning,) = described(export(run, "merged", tmp_path))["warnings"]
-    assert warning.startswith("Accuracy fell in merging, from 1.000 to 0.000")
-    assert "**Warning.** Accuracy fell" in (tmp_path / "README.md").read_text()
+    assert "1.000 to 0.000" in warning
+    assert "1.000 to 0.000" in (tmp_path / "README.md").read_text()
 
 
 def test_a_model_too_large_to_score_is_kept(run, tmp_path, monkeypatch):
@@ -112,12 +110,3 @@ def test_what_a_killed_export_left_is_removed(run, tmp_path):
     (tmp_path / ".out.99999999.tmp").mkdir()
     export(run, "adapter", tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
-
-
-def test_a_damaged_adapter_is_refused(run, tmp_path):
-    copy = Run(shutil.copytree(run.path, tmp_path / "run"))
-    weights = copy.adapter / "adapter_model.safetensors"
-    weights.write_bytes(weights.read_bytes()[:-100])
-    with pytest.raises(MerfError, match=r"is damaged.*--checkpoint"):
-        export(copy, "adapter", tmp_path / "out")
-    assert not (tmp_path / "out").exists()

@@ -19,6 +19,7 @@ from merf_lite.preflight.machine import Gpu
 from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.evaluation_plan import plan_evaluation
 from merf_lite.runs.store import Run
+from merf_lite.runs.weights import weights_of
 from tests.helpers import STORED_RUN, Notices, contents, small_config
 
 NAMED, COPY = "Qwen/Qwen2.5-1.5B-Instruct", "unsloth/qwen2.5-1.5b-instruct-unsloth-bnb-4bit"
@@ -36,7 +37,7 @@ def with_manifest(run, folder, **changes):
     return Run(folder)
 
 
-@pytest.mark.parametrize("command", ["resume", "eval", "export"])
+@pytest.mark.parametrize("command", ["resume", "eval", "export", "adapter"])
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [({}, "14 layers in 4 bits, where those had 7"), ({"initializer_range": 0.2}, "another model")],
@@ -50,11 +51,32 @@ def test_other_weights_are_refused(run, models, prequantized, tmp_path, command,
         "export": lambda: export(
             plan_export(copy, "merged", tmp_path / "out", overrides=named, scores_again=False), Notices()
         ),
+        "adapter": lambda: export(
+            plan_export(copy, "adapter", tmp_path / "out", overrides=named, scores_again=False), Notices()
+        ),
     }
     before = contents(copy)
     with pytest.raises(MerfError, match=f"{cause}.*model.name to '{prequantized}'"):
         commands[command]()
     assert contents(copy) | {copy / "status.json": b""} == before | {copy / "status.json": b""}
+
+
+def test_a_model_replaced_in_place_is_refused(models, tmp_path):
+    folder = shutil.copytree(models(), tmp_path / "model")
+    run = engine.train(small_config(folder), tmp_path / "run", Notices())
+    shutil.copytree(models(initializer_range=0.2), folder, dirs_exist_ok=True)
+    with pytest.raises(MerfError, match=r"another model.*Put the original back"):
+        export(plan_export(run.path, "adapter", tmp_path / "out"), Notices())
+    with pytest.raises(MerfError, match="another model"):
+        evaluate(plan_evaluation(run.path, overrides={"model.precision": "16bit"}), Notices())
+    copy = {"model.name": models()}
+    assert export(plan_export(run.path, "adapter", tmp_path / "out", overrides=copy), Notices())["step"] == 1
+
+
+def test_the_runs_own_merged_export_is_not_its_base_model(finished_run, tmp_path):
+    export(plan_export(finished_run.path, "merged", tmp_path, scores_again=False), Notices())
+    with pytest.raises(MerfError, match=r"an adapter merged.*model.name"):
+        evaluate(plan_evaluation(finished_run.path, overrides={"model.name": tmp_path}), Notices())
 
 
 def test_another_precision_is_scored_only_with_a_notice(run):
@@ -78,7 +100,8 @@ def test_a_run_from_a_gpu_keeps_its_quantized_scales_on_a_cpu(models, tmp_path):
     first = engine.train(small_config(models()), tmp_path / "first", Notices())
     assert first.manifest["double_quant"] is False
     moved = with_manifest(first.path, tmp_path / "run", device="Tesla T4", double_quant=...)
-    training = engine._load(engine.make_plan(small_config(models())), moved.path, Notices(), moved)
+    plan, trained_on = engine.make_plan(small_config(models())), weights_of(moved).trained_on
+    training = engine._load(plan, moved.path, Notices(), trained_on)
     assert training.backend.base_weights.double_quant
 
 

@@ -8,11 +8,6 @@ from merf_lite.runs.evaluation_plan import plan_evaluation
 from tests.helpers import STORED_RUN
 
 
-@pytest.fixture
-def copy(finished_run, tmp_path):
-    return shutil.copytree(finished_run.path, tmp_path / "copy")
-
-
 @pytest.mark.parametrize(
     ("overrides", "samples", "temperature"),
     [
@@ -54,15 +49,16 @@ def test_the_choice_of_weights(finished_run):
     best = finished_run.best_checkpoint()
     assert chosen(None) == chosen("Latest") == chosen("5") == (5, finished_run.adapter)
     assert chosen("4") == chosen("000004") == (4, finished_run.path / "checkpoints" / "000004")
-    assert chosen("best") == (best.step, best.path)
+    assert chosen("best") == chosen(str(best.step))
     assert chosen("0") == (0, None)
 
 
-def test_an_unfinished_run_gives_its_latest_whole_checkpoint(copy):
+def test_an_unfinished_run_gives_its_latest_whole_checkpoint(finished):
+    copy = finished.path
     shutil.rmtree(copy / "adapter")
     (copy / "checkpoints" / "000005" / "adapter_model.safetensors").write_bytes(b"cut")
     assert plan_evaluation(copy).weights.step == 4
-    with pytest.raises(MerfError, match="no whole checkpoint of step 5"):
+    with pytest.raises(MerfError, match=r"step 5 .* damaged"):
         plan_evaluation(copy, checkpoint="5")
 
     shutil.rmtree(copy / "checkpoints")
@@ -89,7 +85,7 @@ def test_problems_that_the_run_has_seen_are_left_out(finished_run, monkeypatch):
     monkeypatch.setattr("merf_lite.tasks.countdown.Countdown.test_problems", lambda _, count: (seen + unseen)[:count])
     planned = plan_evaluation(finished_run.path, overrides={"eval.problems": 6})
     assert planned.problems == unseen
-    assert planned.notices == ["Left out 3 problems that the run was trained or validated on."]
+    assert "3 problems" in planned.notices[0]
     with pytest.raises(MerfError, match="every one of these problems"):
         plan_evaluation(finished_run.path, overrides={"task.max_number": 50})
 

@@ -1,4 +1,3 @@
-import json
 import shutil
 import time
 
@@ -7,15 +6,12 @@ import pytest
 from merf_lite import MerfError, Run, list_runs, open_run
 from merf_lite.runs.process import this_process
 from tests.helpers import STORED_RUN
+from tests.runs.damage import edit
 
 
 @pytest.fixture
 def run(tmp_path):
     return Run(shutil.copytree(STORED_RUN, tmp_path / "runs/first"))
-
-
-def edit(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def test_a_stored_run_of_format_1_opens_whole():

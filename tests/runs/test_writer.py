@@ -51,7 +51,7 @@ def test_a_writer_on_another_host_is_believed_while_its_heart_beats(plan, tmp_pa
     monkeypatch.setattr("merf_lite.runs.process._MISSED_HEARTBEATS", 1)
     notices = []
     require_no_writer(tmp_path, notices.append)
-    assert "to be sure that it is gone" in notices[0]
+    assert "Waiting" in notices[0]
 
 
 def test_a_writer_that_was_taken_over_writes_no_more(plan, tmp_path):

@@ -52,6 +52,13 @@ def test_a_resume_keeps_the_planned_seeds_and_cutting_them_is_noted(run_study, t
     assert "seeds was changed after 4 had finished" in run_study(seeds=4).data["notes"][0]
 
 
+def test_a_run_that_lacks_its_last_evaluation_is_resumed(run_study, trainer):
+    (run_study(seeds=1).path / "none-seed0/evals/000002-none.json").unlink()
+    trainer.started.clear()
+    assert run_study(seeds=1).data["complete"]
+    assert trainer.started == ["none-seed0"]
+
+
 def test_a_study_has_one_driver(run_study):
     path = run_study(seeds=1).path
     with only_writer(path), pytest.raises(MerfError, match="Another process is writing the study"):

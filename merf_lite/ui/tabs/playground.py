@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -43,13 +42,13 @@ class Playground:
     def describe(self, source: str) -> dict[str, Any]:
         return self._judge.ask("problems", self._locate(source), {})
 
-    def adapters(self, source: str) -> dict[str, Path]:
-        """By label, the most trained first."""
+    def adapters(self, source: str) -> dict[str, int]:
+        """Steps by label, the most trained first."""
         if source.startswith(_PRESET):
             return {}
         run = self._folder.run(source)
-        final = {"Final adapter": run.adapter} if run.adapter else {}
-        return final | {f"Checkpoint at step {each.step}": each.path for each in reversed(run.checkpoints())}
+        final = {"Final adapter": run.summary()["step"]} if run.adapter else {}
+        return final | {f"Checkpoint at step {each.step}": each.step for each in reversed(run.checkpoints())}
 
     @explaining
     def show_problem(self, source: str, key: str | None) -> str:
@@ -82,7 +81,7 @@ class Playground:
                 # Only the end of its process frees all that a model holds.
                 self._model.close()
             self._loaded = path
-            reply = self._model.ask("ask", path, {**request, "adapter": adapter and str(adapters[adapter])})
+            reply = self._model.ask("ask", path, {**request, "adapter": adapters.get(adapter or "")})
         rubric = rubric_from(reply["rubric"])
         answers = [cards([Rollout(**rollout)], rubric, motivation)[0] for rollout in reply["rollouts"]]
         sides = list(zip(["Base model", adapter], answers, strict=False))

@@ -1,0 +1,72 @@
+"""A run's config.yaml with copies of the user's files, which make it a valid preset wherever the folder goes."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import yaml
+
+from merf_lite.config import Config
+from merf_lite.errors import MerfError
+from merf_lite.files import replacing, write_text
+from merf_lite.motivation import BUILT_IN
+from merf_lite.plan import Plan, make_plan
+from merf_lite.preset import load_config, to_yaml
+from merf_lite.runs.store import CONFIG
+from merf_lite.tasks import Task
+from merf_lite.tasks.copies import copy_file
+
+SAVED_MEANWHILE = (
+    "A data, task or motivation file was saved while it was being read. Nothing was changed. Run the command again."
+)
+
+
+class Inputs:
+    """Copied as soon as they are read. A run gets its folder minutes later, when a file may have been saved again."""
+
+    def __init__(self, config: Config, task: Task) -> None:
+        document = yaml.safe_load(to_yaml(config))
+        document["model"]["name"] = stored_model_name(config)
+        try:
+            self._scratch = tempfile.TemporaryDirectory(prefix="merf-lite-")
+            self._folder = Path(self._scratch.name)
+            if config.motivation not in BUILT_IN:
+                template = Path(config.motivation)
+                document["motivation"] = copy_file(template, Path("motivation", template.name), self._folder)
+            document["task"] |= task.copy_into(self._folder)
+            self._copies = [path for path in self._folder.rglob("*") if path.is_file()]
+            write_text(self._folder / CONFIG, yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
+        except OSError as error:
+            raise MerfError(
+                f"Cannot write a temporary copy of the run's files: {error.strerror}. "
+                "Free some disk space, or set TMPDIR to a folder on another disk."
+            ) from None
+
+    def saved_since(self, moment: float) -> bool:
+        return any(copy.stat().st_mtime >= moment for copy in self._copies)
+
+    def config(self) -> Config:
+        """Names the copies."""
+        return load_config(self._folder / CONFIG)
+
+    def move_into(self, folder: Path) -> None:
+        with self._scratch:
+            for path in (*self._copies, self._folder / CONFIG):
+                with replacing(folder / path.relative_to(self._folder)) as sibling:
+                    shutil.copyfile(path, sibling)
+
+
+def read_inputs(config: Config) -> tuple[Plan, Inputs]:
+    """A new run's plan, and copies of its files that give the same plan."""
+    began = time.time()
+    plan = make_plan(config)
+    inputs = Inputs(config, plan.task)
+    if inputs.saved_since(began) and make_plan(inputs.config()).fingerprint != plan.fingerprint:
+        raise MerfError(SAVED_MEANWHILE)
+    return plan, inputs
+
+
+def stored_model_name(config: Config) -> str:
+    name = config.model.name
+    return str(Path(name).absolute()) if Path(name).is_dir() else name
