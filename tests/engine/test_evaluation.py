@@ -100,7 +100,7 @@ def test_it_waits_for_a_run_that_has_the_gpu(finished_run, monkeypatch, tmp_path
 
 @pytest.mark.parametrize("shape", [{"num_hidden_layers": 1}, {"intermediate_size": 64}])
 def test_an_adapter_for_another_model_is_refused(finished_run, models, shape):
-    with pytest.raises(MerfError, match="does not fit the model"):
+    with pytest.raises(MerfError, match=r"another model.*model.name"):
         evaluate(finished_run.path, overrides={"model.name": models(**shape)})
 
 

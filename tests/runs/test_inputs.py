@@ -17,7 +17,7 @@ def files(tmp_path):
     folder = tmp_path / "mine"
     folder.mkdir()
     shutil.copy(DATA / "sums.csv", folder)
-    (folder / "task.yaml").write_text("rubric: {correctness: number}\n")
+    (folder / "task.yaml").write_text("rubric: {correctness: numeric}\n")
     (folder / "told.txt").write_text("Earn points.")
     return folder
 
