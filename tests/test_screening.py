@@ -2,7 +2,7 @@
 
 import pytest
 
-from merf_lite import engine
+from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.random_model import byte_tokenizer
 from merf_lite.errors import MerfError
 from merf_lite.plan import make_plan
@@ -92,17 +92,17 @@ def test_a_file_with_no_usable_question_is_refused(config, tmp_path):
 
 
 def test_train_resume_check_and_eval_agree(config, models, tmp_path):
-    from merf_lite.engine.dry_run import check
-    from merf_lite.engine.evaluation import evaluate
+    from merf_lite.engine.commands.check import check
+    from merf_lite.engine.commands.evaluate import evaluate
 
     def settings(steps):
         bad, model = [TOKEN, LONG], models(max_position_embeddings=CONTEXT)
         return config(bad, [f"Test: {each}" for each in bad], SKIP | {"train.steps": steps}, model)
 
     trained, checked = Notices(), Notices()
-    whole = engine.train(settings(4), tmp_path / "whole", trained)
-    engine.train(settings(2), tmp_path / "resumed", Notices())
-    resumed = engine.train(settings(4), tmp_path / "resumed", Notices(), resume=True)
+    whole = train_command.train(settings(4), tmp_path / "whole", trained)
+    train_command.train(settings(2), tmp_path / "resumed", Notices())
+    resumed = train_command.train(settings(4), tmp_path / "resumed", Notices(), resume=True)
     assert results_of(resumed)["rollouts"] == results_of(whole)["rollouts"]
     assert all(each.question.startswith("What") for split in ("train", "test") for each in whole.problems(split))
 

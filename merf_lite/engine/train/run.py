@@ -66,8 +66,7 @@ class Training:
         recorder = Recorder(
             self.plan, self.trainer, self.backend, self.rollouts, self.hardware, self.listener, writer, earlier
         )
-        if checkpoint := writer.checkpoint:
-            self.backend.load_adapter(checkpoint.path)
+        checkpoint = writer.checkpoint
         self.trainer.add_callback(recorder)
         with self._log.writing_to(self.out / "train.log"):
             log.info("backend %s with %s on %s", self.hardware.backend, self.backend.generation, self.hardware.name)
@@ -75,6 +74,7 @@ class Training:
                 log.warning("%s could not start: %s\n%s", failure.accelerator, failure.reason, failure.traceback)
             self.listener.started(writer.run)
             try:
+                recorder.restore()
                 if recorder.step < self.plan.config.train.steps:
                     self.trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint.path))
                 else:
