@@ -8,8 +8,7 @@ from statistics import fmean, stdev
 from merf_lite.completion import ANSWER_CLOSE
 from merf_lite.config import Config
 from merf_lite.plan import Plan, make_plan
-from merf_lite.runs.judging import judge_rollout
-from merf_lite.runs.records import Rollout, summarize_evaluation, summarize_step
+from merf_lite.runs.records import Rollout, judge_rollout, summarize_evaluation, summarize_step
 from merf_lite.runs.store import EVALS, Run
 from merf_lite.runs.writer import RunWriter
 from merf_lite.tasks import Problem

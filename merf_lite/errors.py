@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class MerfError(Exception):
-    """Something the user can mend. The message gives the cause and the remedy."""
+    """Something the user can fix. The message gives the cause and the remedy."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

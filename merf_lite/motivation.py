@@ -89,7 +89,7 @@ def _render_template(path: Path, rubric: Rubric) -> str:
     except TemplateSyntaxError as error:
         raise MerfError(
             f"The motivation template {path} is not valid Jinja at line {error.lineno}: {first_line(error)}. "
-            "Mend that line; put literal braces between {% raw %} and {% endraw %}."
+            "Fix that line; put literal braces between {% raw %} and {% endraw %}."
         ) from None
     except Exception as error:  # A template's expressions can raise anything.
         raise MerfError(

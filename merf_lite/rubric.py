@@ -1,4 +1,4 @@
-"""One rubric both pays the reward and writes the motivation, so the two cannot disagree.
+"""One rubric gives both the reward and the motivation, so the two cannot disagree.
 
 A judge only names outcomes. Every number is here.
 """

@@ -76,7 +76,7 @@ def _ours(contender: Contender, config: Config, hardware: Hardware) -> Any:
     from merf_lite.engine.train.rollouts import Batch
     from merf_lite.engine.train.step import build_trainer
     from merf_lite.plan import make_plan
-    from merf_lite.runs.judging import judge_rollout
+    from merf_lite.runs.records import judge_rollout
 
     work, plan = contender.work, make_plan(config)
     prompter = hub.load_prompter(config, hub.load_architecture(config.model.name))

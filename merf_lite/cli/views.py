@@ -135,5 +135,6 @@ def _show_sampled_answer(run: Run, step: int) -> None:
     say(f"A sampled answer, held out, at step {step}", style="bold")
     say(indent(problem.question, "  "), style="dim")
     say(indent(rollout.text, "  "))
-    verdict = "Solved" if rollout.solved else "Not solved"
-    say(f"  {verdict}, reward {rollout.reward:g}: {rollout.reasons['correctness']}.", style="dim")
+    verdict, outcome = ("Solved", "passed") if rollout.solved else ("Not solved", "failed")
+    reason = rollout.reasons["correctness"]
+    say(f"  {verdict}, reward {rollout.reward:g}. `correctness` {outcome}: {reason}.", style="dim")

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from merf_lite.stats import mean_interval, pass_at_k
-from merf_lite.tasks import Problem
+from merf_lite.tasks import Problem, Task
 
 Ending = Literal["stop_token", "answer_tag", "length"]
 
@@ -37,6 +37,25 @@ class Rollout:
     # Solved, or correct apart from its format.
     solved_any_format: bool = False
     timed_out: bool = False
+
+
+def judge_rollout(task: Task, problem: Problem, text: str, **origin: Any) -> Rollout:
+    """`origin` has the fields that say where the text came from: step, group, motivated, tokens, entropy and ended."""
+    verdict = task.judge(problem, text)
+    score = task.rubric.score(verdict)
+    return Rollout(
+        problem_id=problem.id,
+        text=text,
+        answer=verdict.answer,
+        outcomes=dict(verdict.outcomes),
+        points=dict(score.points),
+        reasons=dict(verdict.reasons),
+        reward=score.reward,
+        solved=score.solved,
+        solved_any_format=score.solved or task.solved_in_any_format(problem, text),
+        timed_out=verdict.timed_out,
+        **origin,
+    )
 
 
 def groups_of(rollouts: Sequence[Rollout]) -> list[list[Rollout]]:

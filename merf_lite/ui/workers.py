@@ -7,7 +7,7 @@ from merf_lite.tasks.worker import Raised, TimedOut, Worker
 
 
 class RefusingWorker(Worker):
-    """For a function that returns a mapping, with a message under `refusal` if the user can mend what went wrong."""
+    """For a function that returns a mapping, with a message under `refusal` if the user can fix what went wrong."""
 
     def __init__(self, function: str, doing: str, seconds: float) -> None:
         super().__init__(function)

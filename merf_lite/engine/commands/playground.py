@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
 from merf_lite.preset import load_config
-from merf_lite.runs.judging import judge_rollout
 from merf_lite.runs.locks import gpu_is_taken
+from merf_lite.runs.records import judge_rollout
 from merf_lite.runs.store import CONFIG, Run, holds_run
 from merf_lite.runs.weights import UNTRAINED, Weights, weights_of
 from merf_lite.tasks import Problem, load_task

@@ -8,8 +8,7 @@ from merf_lite.engine.backends.base import Backend
 from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.plan import Plan
 from merf_lite.prompting import Prompt, Prompter
-from merf_lite.runs.judging import judge_rollout
-from merf_lite.runs.records import Rollout, groups_of, is_tied
+from merf_lite.runs.records import Rollout, groups_of, is_tied, judge_rollout
 from merf_lite.stats import stable_hash
 from merf_lite.tasks import Problem, Task
 

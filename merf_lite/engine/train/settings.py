@@ -96,5 +96,5 @@ def require_unchanged(requested: Mapping[str, Any], held: TrainingArguments) -> 
     if changed:
         raise MerfError(
             f"The trainer changed its settings: {'; '.join(changed)}. This would not be the run that you asked for. "
-            "`merf-lite doctor` prints the command that mends the install."
+            "`merf-lite doctor` prints the command that fixes the install."
         )

@@ -173,7 +173,7 @@ class LaunchTab:
             form = form.with_questions(path)
         except MerfError as error:
             return [*_UNCHANGED, message(str(error), "error")]
-        # The form takes even a file that cannot be read yet, since naming its columns in the YAML box may mend that.
+        # The form takes even a file that cannot be read yet, since naming its columns in the YAML box may fix that.
         return [*_filled(form), self._review_upload(upload, form.preset, *_filled(form))]
 
     @explaining

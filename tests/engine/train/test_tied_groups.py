@@ -1,4 +1,4 @@
-"""Skipping and replacing tied groups. tests/engine/test_unsloth_backend.py has the same under Unsloth's trainer."""
+"""Skipping and replacing tied groups. test_unsloth_backend.py has the same under Unsloth's trainer."""
 
 import json
 from collections import Counter
