@@ -1,5 +1,6 @@
 """The one exception that users are meant to see."""
 
+import signal
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -19,3 +20,10 @@ def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits inside one of our messages."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+def how_it_crashed(status: int) -> str:
+    """From the exit status of a process that loaded a library and gave no error of its own."""
+    if status == -getattr(signal, "SIGKILL", 9):
+        return "its process was killed, most likely because the machine ran out of RAM"
+    return f"it crashes Python ({signal.strsignal(-status) if status < 0 else f'status {status}'})"

@@ -4,11 +4,14 @@ It takes a new process. vLLM keeps the card's memory until its process ends, Uns
 good, and either can crash Python. So the command runs in a child, and the two share a small file, the `Attempt`.
 """
 
+import math
 import os
+import re
 import signal
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,13 +22,14 @@ import psutil
 from pydantic import BaseModel
 
 from merf_lite.child import start
-from merf_lite.errors import MerfError, first_line
+from merf_lite.errors import MerfError, how_it_crashed
 from merf_lite.files import write_text
 from merf_lite.preflight.machine import Accelerator
 from merf_lite.runs.stopping import stop_signals
 
 _ATTEMPT_FILE = "MERF_LITE_ATTEMPT"
 _REASON_CHARACTERS = 300
+_DOWNLOADING = re.compile(r"^(huggingface_hub|httpx|httpcore)\.|No space left on device", re.MULTILINE)
 # A half-started engine may leave threads that Python would wait for.
 _EXIT_SECONDS = 30
 
@@ -37,11 +41,16 @@ class Failure(BaseModel):
     has_fallback: bool = True
     traceback: str = ""
 
+    @property
+    def may_pass(self) -> bool:
+        """A download that failed says nothing of the next start."""
+        return bool(_DOWNLOADING.search(self.traceback))
+
     def __str__(self) -> str:
         without = "engine.vllm=false" if self.accelerator == "vLLM" else "engine.backend=auto"
         return (
             f"{self.accelerator} could not start: {self.reason}. To go on without it, add --set {without}. "
-            "`merf-lite doctor` checks the install."
+            "`merf-lite doctor --test` checks the install, and shows the traceback."
         )
 
 
@@ -73,7 +82,7 @@ def supervise(arguments: Sequence[str]) -> int:
             attempt = Attempt.model_validate_json(path.read_bytes())
             if was_stopped or not (failure := attempt.starting):
                 return status
-            failure.reason = failure.reason or _crash(status)
+            failure.reason = failure.reason or how_it_crashed(status)
             if not failure.has_fallback:
                 raise MerfError(str(failure))
             attempt.failures, attempt.starting = [*attempt.failures, failure], None
@@ -88,14 +97,22 @@ def exit_as(status: int) -> NoReturn:
     sys.exit(status)
 
 
-def end_with_supervisor() -> None:
-    """Whoever kills the command means its child too."""
+def follow_supervisor() -> None:
+    """Whoever kills the command means its child too. A terminal's Ctrl-C reaches both, and must count once."""
+    interrupted_at = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted_at
+        if time.monotonic() - interrupted_at > 1:
+            interrupted_at = time.monotonic()
+            raise KeyboardInterrupt
 
     def watch(supervisor: int) -> None:
         with suppress(psutil.NoSuchProcess):
             psutil.Process(supervisor).wait()
         os._exit(1)
 
+    signal.signal(signal.SIGINT, interrupt)
     threading.Thread(target=watch, args=[this_attempt().supervisor], daemon=True).start()
 
 
@@ -160,8 +177,8 @@ def _run(arguments: Sequence[str], attempt_file: Path) -> tuple[int, bool]:
     def pass_on(number: int, _: object) -> None:
         nonlocal was_stopped
         was_stopped = True
-        # A terminal has sent its Ctrl-C to both processes.
-        if number != signal.SIGINT or not os.isatty(0):
+        # Windows cannot send a Ctrl-C, and its console has given one to both processes.
+        if number != signal.SIGINT or os.name != "nt":
             child.send_signal(number)
 
     for number in stop_signals():
@@ -170,11 +187,5 @@ def _run(arguments: Sequence[str], attempt_file: Path) -> tuple[int, bool]:
 
 
 def _reason(error: BaseException) -> str:
-    said = first_line(error)[:_REASON_CHARACTERS]
-    return said if isinstance(error, MerfError) or not str(error) else f"{type(error).__name__}: {said}"
-
-
-def _crash(status: int) -> str:
-    if status == -getattr(signal, "SIGKILL", 9):
-        return "its process was killed, most likely because the machine ran out of RAM"
-    return f"it crashed Python ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
+    said = " ".join(str(error).split())[:_REASON_CHARACTERS].rstrip(".")
+    return said if isinstance(error, MerfError) else f"{type(error).__name__}: {said}".rstrip(": ")

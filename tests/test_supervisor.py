@@ -44,7 +44,7 @@ def importers(tmp_path):
 
 
 def test_a_failure_is_known_until_the_settings_change(broken, tmp_path):
-    arguments, environment = broken("raise ImportError('no libcuda\\nmore')")
+    arguments, environment = broken("raise ImportError('no\\nlibcuda')")
     ended = python(*arguments, env=environment)
     assert ended.returncode == 0, ended.stderr
     [line] = [line for line in (ended.stdout + ended.stderr).splitlines() if "could not start" in line]
@@ -61,7 +61,7 @@ def test_a_failure_is_known_until_the_settings_change(broken, tmp_path):
         assert len(importers(tmp_path)) == imports
 
 
-@pytest.mark.parametrize(("source", "cause"), [("sys.exit('no card')", "no card"), ("os.abort()", "crashed Python")])
+@pytest.mark.parametrize(("source", "cause"), [("sys.exit('no card')", "no card"), ("os.abort()", "crashes Python")])
 def test_a_named_backend_is_never_swapped(broken, tmp_path, source, cause):
     arguments, environment = broken(source, {"engine.backend": "unsloth", "engine.vllm": False})
     ended = python(*arguments, env=environment)
@@ -73,8 +73,10 @@ def test_a_named_backend_is_never_swapped(broken, tmp_path, source, cause):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_stop_while_it_starts_is_no_failure(broken, tmp_path, number):
     arguments, environment = broken("time.sleep(600)")
+    # As on Colab, whose stop button signals only the command, though its input is a terminal.
+    _, terminal = os.openpty()
     with subprocess.Popen(
-        [sys.executable, *arguments], cwd=ROOT, env=os.environ | environment, stdin=subprocess.DEVNULL
+        [sys.executable, *arguments], cwd=ROOT, env=os.environ | environment, stdin=terminal
     ) as process:
         while not importers(tmp_path):
             assert process.poll() is None
@@ -98,3 +100,10 @@ def test_a_later_attempt_takes_up_the_folder_that_a_wait_in_the_queue_made(broke
         "finished",
         "OSError: broken",
     )
+
+
+def test_a_failed_download_is_tried_again_by_a_resume(broken, tmp_path):
+    arguments, environment = broken("import httpx\nraise RuntimeError('no model') from httpx.ConnectError('reset')")
+    assert python(*arguments, env=environment).returncode == 0
+    [fallback] = Run(tmp_path / "run").manifest["fallbacks"]
+    assert (fallback["reason"], fallback["conditions"]) == ("RuntimeError: no model", None)

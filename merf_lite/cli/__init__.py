@@ -35,7 +35,9 @@ def _options(
 
 
 def _may_start_unsloth(arguments: list[str]) -> bool:
-    loads_model = bool(arguments) and arguments[0] in _MAY_START_UNSLOTH and "--help" not in arguments
+    loads_model = (
+        bool(arguments) and arguments[0] in _MAY_START_UNSLOTH and {"--help", "--no-weights"}.isdisjoint(arguments)
+    )
     return loads_model and find_spec("unsloth") is not None
 
 
@@ -46,7 +48,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         if supervisor.is_supervised():
-            supervisor.end_with_supervisor()
+            supervisor.follow_supervisor()
         elif _may_start_unsloth(sys.argv[1:]):
             supervisor.exit_as(supervisor.supervise(sys.argv[1:]))
         app(prog_name="merf-lite")

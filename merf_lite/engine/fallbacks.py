@@ -40,8 +40,12 @@ class Fallbacks:
 
     def as_manifest(self) -> list[dict[str, Any]]:
         return [
-            {"accelerator": accelerator, "reason": reason, "conditions": self.conditions}
-            for accelerator, reason in self.reasons().items()
+            {
+                "accelerator": each.accelerator,
+                "reason": each.reason,
+                "conditions": None if each.may_pass else self.conditions,
+            }
+            for each in self.failures
         ]
 
 

@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from merf_lite.errors import how_it_crashed
 from merf_lite.preflight.machine import GB, Gpu, training_environment, unsloth_environment, xformers_lacks_kernels
 from merf_lite.preflight.versions import BUILT_FOR_TORCH, TESTED
 
@@ -117,7 +117,7 @@ def _probe(packages: Sequence[str]) -> dict[str, dict[str, Any]]:
                 timeout=_IMPORT_SECONDS,
                 check=False,
             ).returncode
-            ending = f"it crashes Python ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
+            ending = how_it_crashed(status)
         except subprocess.TimeoutExpired:
             ending = f"it does not load within {_IMPORT_SECONDS} seconds"
         outcomes = [json.loads(line) for line in results.read_text(encoding="utf-8").splitlines()]

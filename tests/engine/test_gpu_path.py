@@ -138,7 +138,7 @@ def test_a_vllm_that_crashes_and_a_model_that_unsloth_cannot_load_end_on_transfo
     vllm, unsloth = run.manifest["fallbacks"]
     assert (vllm["accelerator"], vllm["reason"], unsloth["accelerator"]) == (
         "vLLM",
-        "it crashed Python (Aborted)",
+        "it crashes Python (Aborted)",
         "Unsloth",
     )
     assert "unsloth_backend.py" in (run.path / "train.log").read_text()

@@ -47,6 +47,9 @@ class Backend(ABC):
     def build_trainer(self, trainer_class: Callable[[type], type[AnyTrainer]], **arguments: Any) -> AnyTrainer:
         """From `GRPOTrainer`'s arguments. `trainer_class` makes our subclass of this backend's `GRPOTrainer`."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Runs whatever compiles on first use, so that a missing compiler or kernel counts as a failure to start."""
+
     def scorer(self, prompts: Mapping[int, Tokens], group_size: int, temperature: float) -> Scorer | None:
         """For one pass over the groups with these prompts. None leaves the log-probabilities to the trainer."""
         return None

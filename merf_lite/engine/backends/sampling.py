@@ -70,10 +70,6 @@ class Sample:
     entropy: float = 0.0
     ended: Ending | None = None
 
-    @property
-    def logprob(self) -> float:
-        return sum(self.logprobs)
-
 
 class Draws:
     """Grows a batch of samples a token at a time.

@@ -42,7 +42,7 @@ class UnslothBackend(Backend):
         # When it cannot build its trainer, Unsloth only warns, and leaves TRL's in place.
         if not trl.GRPOTrainer.__name__.startswith("Unsloth"):
             raise MerfError(f"Unsloth has no trainer for TRL {trl.__version__}")
-        self._sample_batch = config.engine.sample_batch
+        self._sample_batch, self._prompter = config.engine.sample_batch, prompter
         checkpointing = "unsloth" if config.engine.gradient_checkpointing else False
         base, self.tokenizer = FastLanguageModel.from_pretrained(
             model_name=config.model.name,
@@ -75,8 +75,9 @@ class UnslothBackend(Backend):
         self.generation = "vLLM" if self.has_vllm else "Unsloth's generation"
         if self.has_vllm:
             _require_room(self.model.vllm_engine, max_length)
-            # Its adapter kernels are compiled for the first request, and a failure there is still one to start.
-            self.sample([prompter.prompt("a").token_ids], Sampling(2, 1.0, 2, seed=0, prompter=prompter))
+
+    def warm_up(self) -> None:
+        self.sample([self._prompter.prompt("a").token_ids], Sampling(2, 1.0, 2, seed=0, prompter=self._prompter))
 
     def sample(self, prompts: Sequence[Tokens], sampling: Sampling) -> list[Sample]:
         if self.has_vllm:

@@ -80,6 +80,8 @@ def _evaluate(
     backend = load_backend(config, hardware, prompter, max_length, listener, plan.trained_on)
     if trained_on := plan.weights.trained_on:  # In another precision it must still be the same model.
         trained_on.require(backend.base_weights.weights_sample)
+    with hardware.starting():
+        backend.warm_up()
     if adapter:
         _load_adapter(backend, adapter, plan)
 

@@ -197,5 +197,6 @@ def build_trainer(
             train_dataset=Dataset.from_dict({"prompt": [problem.id for problem in plan.schedule]}),
         )
         require_unchanged(requested, trainer.args)
+        backend.warm_up()
     trainer.remove_callback(PrinterCallback)
     return trainer

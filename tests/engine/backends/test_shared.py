@@ -136,7 +136,9 @@ def test_random_samples_equal_the_plain_samplers_in_any_batching(models, max_row
     assert {sample.ended for sample in found} == {"stop_token", "length"}
     for row, sample in enumerate(found):
         logprobs = alone(reference, prompts[row // GROUP], sample.token_ids, 0.8)
-        assert sample.logprob == pytest.approx(logprobs[range(len(logprobs)), sample.token_ids].sum().item(), abs=1e-3)
+        assert sum(sample.logprobs) == pytest.approx(
+            logprobs[range(len(logprobs)), sample.token_ids].sum().item(), abs=1e-3
+        )
         assert sample.entropy == pytest.approx(-(logprobs.exp() * logprobs).sum().item(), abs=1e-3)
 
 
