@@ -1,6 +1,6 @@
 import json
 import re
-import sys
+from functools import partial
 from html import unescape
 from types import SimpleNamespace
 
@@ -83,7 +83,7 @@ def test_no_check_runs_beside_a_run_on_the_gpu(checker, monkeypatch):
 
 def test_a_check_that_no_page_waits_for_is_ended(checker, monkeypatch, tmp_path):
     program = f"import os, time; open({json.dumps(str(tmp_path))} + f'/{{os.getpid()}}', 'w'); time.sleep(300)"
-    monkeypatch.setattr(checks, "command_line", lambda _: [sys.executable, "-c", program])
+    monkeypatch.setattr(checks, "start", partial(checks.start, program=["-c", program]))
     started = wait_until(lambda: checker.ask([]) or next(tmp_path.iterdir(), None))
     monkeypatch.setattr(checks, "_ABANDON_SECONDS", 0)
     wait_until(lambda: not psutil.pid_exists(int(started.name)))

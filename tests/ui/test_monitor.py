@@ -1,8 +1,8 @@
 import json
 import os
 import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -19,7 +19,7 @@ from tests.ui.scripts import STEPS, texts, wait_until, words
 @pytest.fixture
 def waiting(folder, monkeypatch):
     """Makes each job a process that waits, for tests of what happens before a run has a folder."""
-    monkeypatch.setattr(jobs, "command_line", lambda _: [sys.executable, "-c", "import time; time.sleep(300)"])
+    monkeypatch.setattr(jobs, "start", partial(jobs.start, program=["-c", "import time; time.sleep(300)"]))
     yield folder
     for name in folder.jobs.all():
         folder.stop(name)
