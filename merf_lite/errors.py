@@ -25,5 +25,5 @@ def first_line(error: BaseException) -> str:
 def how_it_crashed(status: int) -> str:
     """From the exit status of a process that loaded a library and gave no error of its own."""
     if status == -getattr(signal, "SIGKILL", 9):
-        return "its process was killed, most likely because the machine ran out of RAM"
+        return "it crashes Python (Killed), most likely because the machine ran out of RAM"
     return f"it crashes Python ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
