@@ -53,6 +53,8 @@ class Task(ABC):
     notices: Sequence[str] = ()
     # Names that this task's columns go by. They tell a table's header from the title rows above it.
     columns: Sequence[str] = ()
+    # What to do when a warm start wants worked replies, and the task has none.
+    worked_reply_remedy = "Give questions with their replies in warm_start.file"
     # task.skip_bad_rows, or None for a task without that setting.
     skip_bad_rows: bool | None = None
 
@@ -98,6 +100,18 @@ class Task(ABC):
     def reference_completion(self, problem: Problem) -> str | None:
         """A completion that deserves full marks, or None if the task knows no answer to this problem."""
         return tagged(problem.answer) if problem.answer else None
+
+    def worked_reply(self, problem: Problem) -> str | None:
+        """A whole reply, reasoning included, for a warm start to imitate. None if the task has none for it."""
+        return None
+
+    def all_test_problems(self) -> list[Problem]:
+        """Every problem that a larger eval.problems would test on, if there is an end to them."""
+        return []
+
+    def is_reserved(self, problem: Problem) -> bool:
+        """Whether a problem from elsewhere is on the test side of the task's split, though no test problem itself."""
+        return False
 
     def degenerate_completions(self, problem: Problem) -> dict[str, str]:
         """Completions, by a description, that a sound judge never counts as solved."""

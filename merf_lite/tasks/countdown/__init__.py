@@ -6,7 +6,7 @@ from merf_lite.completion import ANSWER_CLOSE, ANSWER_OPEN, last_lines, loose_an
 from merf_lite.errors import MerfError
 from merf_lite.rubric import Verdict
 from merf_lite.tasks.countdown.judge import WITNESS_PROBLEM, countdown_rubric, judge
-from merf_lite.tasks.countdown.problems import CountdownSettings, generate
+from merf_lite.tasks.countdown.problems import CountdownSettings, generate, is_for_testing
 from merf_lite.tasks.countdown.rows import COLUMNS, read_problem
 from merf_lite.tasks.published import Part, PublishedTask, Split
 from merf_lite.tasks.readers import Row
@@ -27,7 +27,7 @@ _ARITHMETIC = re.compile(r"[\d(](?:[\d ()+*/=×÷−–-]|\\times|\\cdot|\\div)*
 class Countdown(PublishedTask):
     settings: CountdownSettings
     witness_problem = WITNESS_PROBLEM
-    trivial_strategy = "always add the numbers"
+    trivial_strategy = "the best fixed expression"
     columns = COLUMNS
 
     def __init__(self, settings: CountdownSettings) -> None:
@@ -81,6 +81,27 @@ class Countdown(PublishedTask):
 
     def trivial_completion(self, problem: Problem) -> str:
         return ANSWER_OPEN + " + ".join(map(str, problem.data["nums"])) + ANSWER_CLOSE
+
+    def trivial_accuracy(self, problems: list[Problem]) -> float:
+        """An expression is chosen for each count of numbers, on these very problems, so no fixed one does better."""
+        from merf_lite.tasks.countdown.solver import MAX_NUMBERS, best_fixed_count
+
+        solved = 0.0
+        for size in {len(problem.data["nums"]) for problem in problems}:
+            alike = [problem for problem in problems if len(problem.data["nums"]) == size]
+            if size <= MAX_NUMBERS:
+                solved += best_fixed_count([(each.data["nums"], each.data["target"]) for each in alike])
+            else:
+                solved += super().trivial_accuracy(alike) * len(alike)
+        return solved / len(problems)
+
+    def worked_reply(self, problem: Problem) -> str | None:
+        from merf_lite.tasks.countdown.traces import search_trace
+
+        return search_trace(problem.data["nums"], problem.data["target"], self.settings.operators)
+
+    def is_reserved(self, problem: Problem) -> bool:
+        return not (self.settings.file or self.settings.test_file) and is_for_testing(problem.data["nums"])
 
     def degenerate_completions(self, problem: Problem) -> dict[str, str]:
         return super().degenerate_completions(problem) | {"the target alone": tagged(str(problem.data["target"]))}

@@ -31,6 +31,10 @@ class CountdownSettings(PublishedSettings):
     max_number: int = Field(99, le=10**6, description="The largest number in a generated problem.")
     min_target: int = Field(10, ge=1, description="The smallest generated target.")
     max_target: int = Field(100, le=10**9, description="The largest generated target.")
+    operators: Annotated[tuple[Literal["+", "-", "*", "/"], ...], CommaSeparated] = Field(
+        ("+", "-", "*", "/"), min_length=1, description="Those that solve a generated problem. An answer may use any."
+    )
+    descending: bool = Field(False, description="Whether a generated problem lists its largest number first.")
     partial_credit: bool = Field(False, description="Adds 0.2 for using exactly the given numbers.")
     seed: Seed = Field(0, description="Seeds the generator.")
 
@@ -73,6 +77,10 @@ def generate(settings: CountdownSettings, split: Split, count: int) -> list[Prob
     return list(problems.values())
 
 
+def is_for_testing(numbers: list[int]) -> bool:
+    return stable_hash(sorted(numbers)) % _ONE_TEST_SET_IN == 0
+
+
 def _draw(rng: random.Random, settings: CountdownSettings, size: int, split: Split) -> Problem | None:
     """Joins random numbers with random operations, keeping to positive whole numbers all the way."""
     numbers = [rng.randint(settings.min_number, settings.max_number) for _ in range(size)]
@@ -85,6 +93,9 @@ def _draw(rng: random.Random, settings: CountdownSettings, size: int, split: Spl
             results["-"] = large - small
         if large % small == 0:
             results["/"] = large // small
+        results = {sign: result for sign, result in results.items() if sign in settings.operators}
+        if not results:
+            return None
         weights = [_INNER_WEIGHTS[sign] if terms else 1 for sign in results]
         [sign] = rng.choices(list(results), weights)
         terms.append((results[sign], f"({left} {sign} {right})"))
@@ -92,5 +103,6 @@ def _draw(rng: random.Random, settings: CountdownSettings, size: int, split: Spl
     target, solution = terms[0]
     if not settings.min_target <= target <= settings.max_target:
         return None
-    is_test = stable_hash(sorted(numbers)) % _ONE_TEST_SET_IN == 0
-    return make_problem(numbers, target, solution[1:-1]) if is_test == (split == "test") else None
+    if is_for_testing(numbers) != (split == "test"):
+        return None
+    return make_problem(sorted(numbers, reverse=True) if settings.descending else numbers, target, solution[1:-1])

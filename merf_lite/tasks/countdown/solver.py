@@ -38,13 +38,22 @@ def solve(problems: Sequence[tuple[Sequence[int], int]]) -> list[str]:
     return answers
 
 
+def best_fixed_count(problems: Sequence[tuple[Sequence[int], int]]) -> int:
+    """The most of these problems, all of one size, that one expression solves, with each one's largest number first."""
+    *columns, targets = np.array([[*sorted(n, reverse=True), target] for n, target in problems], dtype=float).T
+    known: dict[Tree, Any] = dict(enumerate(columns))
+    with np.errstate(all="ignore"):
+        hits = (np.abs(value_of(tree, known) - targets) < 1e-9 for tree, _ in expressions(len(columns)))
+        return max(int(each.sum()) for each in hits)
+
+
 def _solutions(problems: Sequence[tuple[Sequence[int], int]], size: int) -> Iterator[tuple[int, str]]:
     *columns, targets = np.array([[*numbers, target] for numbers, target in problems], dtype=float).T.copy()
     known: dict[Tree, Any] = dict(enumerate(columns))
     tolerance = 1e-11 * (1 + np.abs(targets))
     unsolved = len(problems)
-    for tree, form in _expressions(size):
-        for place in np.flatnonzero(np.abs(_value(tree, known) - targets) < tolerance).tolist():
+    for tree, form in expressions(size):
+        for place in np.flatnonzero(np.abs(value_of(tree, known) - targets) < tolerance).tolist():
             numbers, target = problems[place]
             if max(*numbers, abs(target)) < _FLOATS_SUFFICE_BELOW or _is_exact(tree, numbers, target):
                 yield place, form.format(*numbers)
@@ -55,23 +64,23 @@ def _solutions(problems: Sequence[tuple[Sequence[int], int]], size: int) -> Iter
             return
 
 
-def _value(tree: Tree, known: dict[Tree, Any]) -> Any:
+def value_of(tree: Tree, known: dict[Tree, Any]) -> Any:
     """`known` starts with the numbers by place, and keeps the parts that other trees share."""
     if tree not in known and not isinstance(tree, int):
         sign, left, right = tree
-        known[tree] = OPERATIONS[sign](_value(left, known), _value(right, known))
+        known[tree] = OPERATIONS[sign](value_of(left, known), value_of(right, known))
     return known[tree]
 
 
 def _is_exact(tree: Tree, numbers: Sequence[int], target: int) -> bool:
     try:
-        return bool(_value(tree, dict(enumerate(map(Fraction, numbers)))) == target)
+        return bool(value_of(tree, dict(enumerate(map(Fraction, numbers)))) == target)
     except ZeroDivisionError:
         return False
 
 
 @cache
-def _expressions(size: int) -> list[tuple[Tree, str]]:
+def expressions(size: int) -> list[tuple[Tree, str]]:
     """Each with its text as a format string, simplest first."""
     written = [(tree, _write(tree)[1:-1]) for tree in _trees(tuple(range(size))).values()]
     return sorted(written, key=lambda each: each[1].count("*") + 2 * each[1].count("/"))

@@ -11,6 +11,7 @@ from merf_lite.settings import CommaSeparated, Seed
 from merf_lite.tasks.knights import puzzles
 from merf_lite.tasks.knights.roles import Unreadable, read_roles, write_roles
 from merf_lite.tasks.knights.rows import COLUMNS, make_problem, read_problem, slice_name
+from merf_lite.tasks.knights.traces import read_statements, search_trace
 from merf_lite.tasks.published import Part, PublishedSettings, PublishedTask, Split, in_turns
 from merf_lite.tasks.readers import Row
 from merf_lite.tasks.strict import Finding, StrictTask, strict_rubric
@@ -101,6 +102,13 @@ class Knights(StrictTask, PublishedTask):
 
     def trivial_completion(self, problem: Problem) -> str:
         return tagged(_everyone(problem, True))
+
+    def worked_reply(self, problem: Problem) -> str | None:
+        return search_trace(problem.question, problem.data["names"])
+
+    def is_reserved(self, problem: Problem) -> bool:
+        statements = read_statements(problem.question, problem.data["names"])
+        return not (self.settings.file or self.settings.test_file) and puzzles.is_for_testing(statements)
 
     def degenerate_completions(self, problem: Problem) -> dict[str, str]:
         both = f"{_everyone(problem, True)}\n{_everyone(problem, False)}"

@@ -58,11 +58,15 @@ def generate(people: int, split: Literal["train", "test"], seed: int) -> Iterato
         solution = _only_solution(statements)
         if solution is None or (logic := _logic(statements)) in seen:
             continue
-        if (stable_hash(logic) % _ONE_TEST_PUZZLE_IN == 0) == (split == "test"):
+        if is_for_testing(statements) == (split == "test"):
             seen.add(logic)
             misses = 0
             names = rng.sample(_NAMES, people)
             yield Puzzle(_tell(rng, names, statements), names, solution, statements)
+
+
+def is_for_testing(statements: Sequence[Statement]) -> bool:
+    return stable_hash(_logic(statements)) % _ONE_TEST_PUZZLE_IN == 0
 
 
 def _logic(statements: Sequence[Statement]) -> tuple[tuple[str, tuple[Claim, ...]], ...]:

@@ -13,6 +13,7 @@ from merf_lite.tasks.own.rows import column_names, require_optional_columns, wit
 from merf_lite.tasks.own.settings import Layout, TaskFileSettings
 from merf_lite.tasks.own.split import content_key, in_hash_order, split, with_slices_spelled_alike, without_repeats
 from merf_lite.tasks.readers import Row, read_rows
+from merf_lite.tasks.replies import reply_text
 from merf_lite.tasks.task import SKIP_REMEDY, Problem, Task
 
 _FEW_TEST_PROBLEMS = 30
@@ -21,11 +22,17 @@ _FEW_TEST_PROBLEMS = 30
 class OwnTask(Task):
     settings: TaskFileSettings
     trivial_strategy = "always give the most common answer"
+    worked_reply_remedy = (
+        "Name a column of worked replies in task.reply_column (for qa) or reply_column (in a task file), "
+        "or give them in warm_start.file"
+    )
 
     def __init__(self, settings: TaskFileSettings, layout: Layout, needs_answer: bool) -> None:
         self.settings, self.layout, self.needs_answer = settings, layout, needs_answer
         self.columns = column_names(layout)
         self.skip_bad_rows = settings.skip_bad_rows
+        # From the layout's reply column, by problem id.
+        self._replies: dict[str, str] = {}
 
     @abstractmethod
     def _problem(self, row: Row, layout: Layout) -> Problem: ...
@@ -42,10 +49,19 @@ class OwnTask(Task):
         return self._train[: self.settings.train_problems or None]
 
     def test_problems(self, count: int) -> list[Problem]:
-        test = self._own_test or self._divided[1]
+        test = self.all_test_problems()
         if len(test) < min(count, _FEW_TEST_PROBLEMS):
             self.notice(f"The test set is small ({len(test)}), so its accuracy is noisy. Add more problems.")
         return test[:count]
+
+    def all_test_problems(self) -> list[Problem]:
+        return self._own_test or self._divided[1]
+
+    def is_reserved(self, problem: Problem) -> bool:
+        return content_key(problem) in self._test_keys
+
+    def worked_reply(self, problem: Problem) -> str | None:
+        return self._replies.get(problem.id)
 
     def example_problem(self) -> Problem:
         return self._problems[0] if self._has_problems() else self.witness_problem
@@ -83,11 +99,14 @@ class OwnTask(Task):
         return train, test
 
     @cached_property
+    def _test_keys(self) -> set[bytes]:
+        return set(map(content_key, self.all_test_problems()))
+
+    @cached_property
     def _train(self) -> list[Problem]:
         if not self._own_test:
             return self._divided[0]
-        held_out = {content_key(problem) for problem in self._own_test}
-        train = in_hash_order(problem for problem in self._problems if content_key(problem) not in held_out)
+        train = in_hash_order(problem for problem in self._problems if not self.is_reserved(problem))
         if not train:
             raise MerfError(
                 "Every training problem is also a test problem. Leave task.test_file out, and a share is held out."
@@ -124,6 +143,8 @@ class OwnTask(Task):
             try:
                 problems.append(self._problem(row, layout))
                 usable_rows.append(row)
+                if layout.reply_column and (reply := row.find(layout.reply_column)) is not None:
+                    self._replies.setdefault(problems[-1].id, reply_text(row, reply))
                 self.origins.setdefault(problems[-1].id, row.where)
             except MerfError as error:
                 if not self.settings.skip_bad_rows and index < first_note:

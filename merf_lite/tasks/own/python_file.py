@@ -26,6 +26,8 @@ _EXAMPLE = "`merf-lite new-task NAME.py` writes an example."
 
 
 class PythonTask(OwnTask):
+    worked_reply_remedy = "Define `worked_reply(problem)` in the task file, or give replies in warm_start.file"
+
     def __init__(self, settings: TaskFileSettings) -> None:
         self.source = Source(Path(settings.name))
         self.names = vars(self.source.load())
@@ -77,6 +79,15 @@ class PythonTask(OwnTask):
         with self.source.running(f"in reference() {_about(problem)}"):
             completion = self.names["reference"](problem)
         return None if completion is None else str(completion)
+
+    def worked_reply(self, problem: Problem) -> str | None:
+        if not callable(self.names.get("worked_reply")):
+            return None
+        with self.source.running(f"in worked_reply() {_about(problem)}"):
+            reply = self.names["worked_reply"](replace(problem, data=copy.deepcopy(problem.data)))
+        if not isinstance(reply, str | None):
+            raise self._error(f"has a `worked_reply` that gave {repr(reply)[:80]}. Return the reply's text, or None.")
+        return reply
 
     def degenerate_completions(self, problem: Problem) -> dict[str, str]:
         if not callable(self.names.get("degenerate")):

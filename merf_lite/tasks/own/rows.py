@@ -46,7 +46,11 @@ def with_columns_found(layout: Layout, row: Row, needs_answer: bool) -> Layout:
 
 
 def require_optional_columns(layout: Layout, row: Row) -> None:
-    for setting, names in (("slice_column", [layout.slice_column]), ("choices_column", layout.choices_column[:2])):
+    for setting, names in (
+        ("slice_column", [layout.slice_column]),
+        ("reply_column", [layout.reply_column]),
+        ("choices_column", layout.choices_column[:2]),
+    ):
         for name in () if _is_printed_problem(row) else filter(None, names):
             _column(row, setting, name, ())
 

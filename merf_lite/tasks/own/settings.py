@@ -20,6 +20,7 @@ class Layout(Settings):
     answer_column: str = Field("", description="The answer's column. Empty: found by name.")
     slice_column: str = Field("", description="The column that results are broken down by. Empty: found by name.")
     choices_column: Names = Field((), description="A column that lists the options, or a column for each option.")
+    reply_column: str = Field("", description="A column of worked replies, for a [warm start](warm-start.md).")
     answer_is: Literal["auto", "text", "index0", "index1"] = Field(
         "auto",
         description="How an answer names an option: its letter or text, its text alone, or its place from 0 or 1.",
