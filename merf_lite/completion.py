@@ -6,6 +6,8 @@ ANSWER_OPEN = "<answer>"
 ANSWER_CLOSE = "</answer>"
 _TAGS = (THINK_OPEN, THINK_CLOSE, ANSWER_OPEN, ANSWER_CLOSE)
 _TAIL = 10_000
+# In characters other than spaces.
+_LEAST_REASONING = 5
 
 
 def tagged(answer: str, reasoning: str = "Working.") -> str:
@@ -32,6 +34,12 @@ def strict_answer(completion: str) -> tuple[str | None, str]:
         return None, "the tags are out of order"
     answer = completion[positions[2] + len(ANSWER_OPEN) : positions[3]].strip()
     return answer, "there is one think block and then one answer block"
+
+
+def has_empty_reasoning(completion: str) -> bool:
+    """Whether it closes a think block that holds next to nothing."""
+    reasoning, is_closed, _ = completion.partition(THINK_CLOSE)
+    return bool(is_closed) and len("".join(reasoning.rpartition(THINK_OPEN)[2].split())) < _LEAST_REASONING
 
 
 def loose_answer(completion: str) -> str:

@@ -6,11 +6,15 @@ from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from merf_lite.motivation import BUILT_IN, GROUND_TRUTH, NONE
 from merf_lite.prompting import PromptSettings
-from merf_lite.settings import CommaSeparated, Seed, Settings
+from merf_lite.settings import CommaSeparated, Seed, Settings, Source
 from merf_lite.tasks import DEFAULT_TASK, TaskSettings, settings_model, task_kind
 
 MAX_ROLLOUTS_PER_STEP = 65_536
 MAX_PROMPTS_PER_RUN = 10_000_000
+# vLLM serves no higher rank.
+MAX_RANK = 512
+
+Schedule = Literal["constant", "linear", "cosine"]
 
 if TYPE_CHECKING:
     _EvalMotivation = str
@@ -21,12 +25,26 @@ else:
 class ModelSettings(Settings):
     name: str = Field(min_length=1, description="A causal language model: a hub id or a folder.")
     precision: Literal["nf4", "16bit"] = Field("nf4", description="The precision of the frozen base weights.")
+    adapter: Source = Field("", description="A LoRA adapter to start from: a PEFT folder, a hub id, or a run.")
 
 
 class LoraSettings(Settings):
-    # vLLM serves no higher rank.
-    rank: int = Field(16, ge=1, le=512, description="The adapter's rank, on every linear layer.")
+    rank: int = Field(16, ge=1, le=MAX_RANK, description="The adapter's rank, on every linear layer.")
     alpha: int = Field(32, ge=1, description="The adapter's output is scaled by alpha / rank.")
+
+
+class WarmStartSettings(Settings):
+    steps: int = Field(0, ge=0, le=100_000, description="Supervised steps before GRPO. 0 takes none.")
+    file: Source = Field("", description="Questions with replies, or chats. Empty: the task's own worked replies.")
+    batch_size: int = Field(8, ge=1, le=1024, description="The replies in a step.")
+    learning_rate: float = Field(2e-4, gt=0, le=1, description="AdamW's learning rate at the first step.")
+    lr_schedule: Schedule = Field("linear", description="Whether the rate stays, or falls to 0 over the steps.")
+
+    @model_validator(mode="after")
+    def _file_is_used(self) -> Self:
+        if self.file and "steps" not in self.model_fields_set:
+            raise ValueError("warm_start.file does nothing without warm_start.steps. Set that too, such as to 100.")
+        return self
 
 
 class TrainSettings(Settings):
@@ -37,12 +55,13 @@ class TrainSettings(Settings):
     group_size: int = Field(8, ge=2, description="The rollouts sampled for each problem.")
     max_new_tokens: int = Field(512, ge=1, description="A rollout is cut off at this length.")
     temperature: float = Field(1.0, ge=0.01, le=10, description="The sampling temperature in training.")
-    learning_rate: float = Field(2e-5, gt=0, le=1, description="AdamW's learning rate, constant after warm-up.")
+    learning_rate: float = Field(2e-5, gt=0, le=1, description="AdamW's learning rate at the end of warm-up.")
+    lr_schedule: Schedule = Field("constant", description="Whether the rate then stays, or falls to 0 over the steps.")
     warmup_steps: int = Field(0, ge=0, description="Steps of warm-up from 0.")
     max_grad_norm: float = Field(1.0, gt=0, description="The gradient is clipped to this norm.")
     loss: Literal["grpo", "dapo", "dr_grpo"] = Field("grpo", description="TRL's `loss_type`.")
     kl: float = Field(
-        0.001, ge=0, description="TRL's `beta`, the KL penalty against the base model. 0 saves a forward pass."
+        0.001, ge=0, description="TRL's `beta`, the KL penalty against step 0's policy. 0 saves a forward pass."
     )
     skip_tied: bool = Field(
         False,
@@ -140,9 +159,15 @@ class Config(Settings):
     task: SerializeAsAny[TaskSettings] = Field(default_factory=dict, validate_default=True)
     prompt: PromptSettings = PromptSettings()
     lora: LoraSettings = LoraSettings()
+    warm_start: WarmStartSettings = WarmStartSettings()
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
     engine: EngineSettings = EngineSettings()
+
+    @property
+    def has_head_start(self) -> bool:
+        """Whether step 0 is more than the untrained model."""
+        return bool(self.model.adapter or self.warm_start.steps)
 
     @field_validator("task", mode="wrap")
     @classmethod

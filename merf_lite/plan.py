@@ -4,11 +4,13 @@ import hashlib
 import json
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, count, islice
 
+from merf_lite.adapter import StartingAdapter
 from merf_lite.config import Config, TrainSettings
+from merf_lite.demonstrations import Demonstration, choose_demonstrations, fit_demonstrations
 from merf_lite.motivation import NONE, PLACEBO, write_motivation
 from merf_lite.placebo import CountTokens
 from merf_lite.prompting import Prompter
@@ -17,6 +19,8 @@ from merf_lite.stats import stable_hash
 from merf_lite.tasks import Problem, Task, load_task
 
 _MOST_VALIDATION_SHARE = 0.1
+# Keys of the fingerprint that only a run with a head start has.
+ADAPTER, REPLIES = "starting adapter", "warm-start replies"
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Plan:
     test_problems: list[Problem]
     # Digests of what the run learns from and is measured by, under the names that a refused resume gives.
     fingerprint: dict[str, str]
+    adapter: StartingAdapter | None = None
+    # The warm start's replies, in the order of its first epoch.
+    demonstrations: Sequence[Demonstration] = ()
     # Set by `fitted_to`: the ids that task.skip_bad_rows left out, and what to say of a row that is too long.
     skipped: frozenset[str] = frozenset()
     too_long: str = ""
@@ -46,6 +53,18 @@ class Plan:
         steps = len(self.schedule) // train.prompts_per_step if train.replace_tied else 0
         spares = (problem for step in range(1, steps + 1) for problem in self.spares(step))
         return list({problem.id: problem for problem in chain(self.schedule, spares)}.values())
+
+    @property
+    def seen_problems(self) -> list[Problem]:
+        """With those of the warm start."""
+        taught = (each.problem for each in self.demonstrations)
+        return list({problem.id: problem for problem in chain(self.train_problems, taught)}.values())
+
+    def warm_start_batches(self) -> Iterator[list[Demonstration]]:
+        settings, every = self.config.warm_start, self.demonstrations
+        rng = random.Random(stable_hash("warm start epochs", self.config.train.seed))
+        epochs = chain(every, (each for _ in count() for each in rng.sample(every, len(every))))
+        return (list(islice(epochs, settings.batch_size)) for _ in range(settings.steps))
 
     def spares(self, step: int) -> list[Problem]:
         """Problems to replace a step's tied groups with, in order. They do not depend on earlier steps' ties."""
@@ -68,15 +87,17 @@ class Plan:
         return _motivated_so_far(train, step) - _motivated_so_far(train, step - 1) if self.motivation_text else 0
 
     def fitted_to(self, prompter: Prompter, context: int | None, notice: Callable[[str], object]) -> "Plan":
-        """Settles what needs the tokenizer: the placebo's length, and the questions that the model cannot take.
+        """Settles what needs the tokenizer: the placebo's length, and the texts that the model cannot take.
 
         Problems are skipped only after they are drawn, and the fingerprint stays. So a bad row that a run never meets
         changes nothing, and arms keep the same problems at the same steps even if one has to skip more.
         """
         plan = self._with_placebo(prompter.count_tokens)
+        cap = self.config.train.max_new_tokens
+        plan = replace(plan, demonstrations=fit_demonstrations(self.demonstrations, prompter, cap, context, notice))
         if not self.task.origins:
             return plan
-        screen = Screen(self.task, prompter, context, self.config.train.max_new_tokens)
+        screen = Screen(self.task, prompter, context, cap)
 
         def is_trainable(problem: Problem) -> bool:
             return screen.keeps(problem, [plan.motivation_text])
@@ -109,7 +130,9 @@ class Plan:
         )
 
 
-def make_plan(config: Config) -> Plan:
+def make_plan(config: Config, adapter: StartingAdapter | None = None) -> Plan:
+    """`adapter` is the one that the config names. `runs.inputs.plan_run` finds it."""
+    assert bool(adapter) == bool(config.model.adapter)
     task = load_task(config.task)
     motivation_text = write_motivation(config.motivation, task.rubric)
     eval_motivations = {name: write_motivation(name, task.rubric) for name in (NONE, *config.eval.motivations)}
@@ -128,9 +151,15 @@ def make_plan(config: Config) -> Plan:
         "motivation text": _digest([motivation_text]),
         **task.identity(),
     }
-    return Plan(
-        config, task, motivation_text, eval_motivations, schedule, pool, validation_problems, test_problems, fingerprint
-    )
+    if demonstrations := choose_demonstrations(config, task, pool, [*validation_problems, *test_problems]):
+        fingerprint[REPLIES] = _digest([[each.problem.question, each.reply] for each in demonstrations])
+    if adapter:
+        fingerprint[ADAPTER] = adapter.digest
+        if (wider := adapter.with_room(config)) != config:
+            task.notice(f"lora.rank is raised to {wider.lora.rank}, which the adapter '{adapter.name}' needs.")
+            config = wider
+    problems = schedule, pool, validation_problems, test_problems
+    return Plan(config, task, motivation_text, eval_motivations, *problems, fingerprint, adapter, demonstrations)
 
 
 def _hold_out(problems: list[Problem], wanted: int) -> tuple[list[Problem], list[Problem]]:

@@ -97,14 +97,15 @@ def flatten(document: Mapping[Any, Any], folder: Path) -> dict[str, Any]:
         values["motivation"] = absolute(motivation, folder)
     if isinstance(task, str) and task_kind(task) == TASK_FILE:
         values["task.name"] = absolute(task, folder)
-    if any(key.startswith("task.") for key in values):
-        for key, field in source_fields(task if isinstance(task, str) else None).items():
-            value = values.get(key)
-            if isinstance(field.default, tuple) and isinstance(value, str | list | tuple):
-                sources = split_commas(_as_collection(key, value))
-                values[key] = [locate(str(each), folder) if isinstance(each, str | Path) else each for each in sources]
-            elif isinstance(value, str):
-                values[key] = locate(value, folder)
+    # Every kind of task would have to be imported to find its settings, which is slow.
+    names_task = any(key.startswith("task.") for key in values)
+    for key, field in source_fields((task if isinstance(task, str) else None) if names_task else DEFAULT_TASK).items():
+        value = values.get(key)
+        if isinstance(field.default, tuple) and isinstance(value, str | list | tuple):
+            sources = split_commas(_as_collection(key, value))
+            values[key] = [locate(str(each), folder) if isinstance(each, str | Path) else each for each in sources]
+        elif isinstance(value, str):
+            values[key] = locate(value, folder)
     return values
 
 
@@ -124,7 +125,7 @@ def fields(kind: str = DEFAULT_TASK) -> dict[str, FieldInfo]:
 
 
 def source_fields(task: str | None = None) -> dict[str, FieldInfo]:
-    """The settings that name data files or hub ids, for one value of task.name or for any."""
+    """The settings that name files or hub ids, for one value of task.name or for any."""
     kinds = list(KINDS) if task is None else [task_kind(task)]
     return {key: field for kind in kinds for key, field in fields(kind).items() if IsSource in field.metadata}
 

@@ -86,7 +86,9 @@ class Prompter:
         self._has_system_role = self.is_plain or self._template_keeps_system_text()
         self._wants_bos = tokenizer.bos_token_id is not None and tokenizer.encode("a")[0] == tokenizer.bos_token_id
 
-        stop_ids = (*declared_stop_ids, tokenizer.eos_token_id, self._end_of_turn_id())
+        end_of_turn = self._end_of_turn_id()
+        self._reply_end = tokenizer.eos_token_id if end_of_turn is None else end_of_turn
+        stop_ids = (*declared_stop_ids, tokenizer.eos_token_id, end_of_turn)
         self.stop_ids = frozenset(token for token in stop_ids if token is not None)
         stop_at_answer = self.is_plain if settings.stop_at_answer == "auto" else settings.stop_at_answer
         self.stop_text = ANSWER_CLOSE if stop_at_answer else None
@@ -110,6 +112,10 @@ class Prompter:
         """Sampled text without its stop token. Other special tokens stay: some models mark `</think>` as one."""
         kept = [token for token in token_ids if token not in self.stop_ids]
         return self.tokenizer.decode(kept, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+
+    def reply_ids(self, text: str) -> list[int]:
+        """What a model would sample to write this after a prompt and end its turn."""
+        return self._encode(text) + ([] if self._reply_end is None else [self._reply_end])
 
     def count_tokens(self, text: str) -> int:
         return len(self._encode(text))

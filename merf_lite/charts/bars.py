@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from merf_lite.charts.groups import Runs, read_groups
-from merf_lite.charts.slices import UNTRAINED, slice_label
+from merf_lite.charts.slices import slice_label
 from merf_lite.charts.style import colour, new_figure, plain
 from merf_lite.motivation import NONE
 
@@ -20,7 +20,7 @@ def train_against_eval(runs: Runs, metric: str = "pass@1") -> Figure:
     groups = read_groups(runs)
     figure = new_figure("Trained with or without, evaluated with or without the motivation")
     for position, motivation in enumerate(groups.evaluated_with):
-        rows = {UNTRAINED: next(filter(None, (group.untrained(motivation) for group in groups.members)), [])}
+        rows = {groups.start: next(filter(None, (group.at_start(motivation) for group in groups.members)), [])}
         rows |= {f"trained: {group.label}": group.trained(motivation) for group in groups.members}
         name = "evaluated without" if motivation == NONE else f"evaluated with {motivation}"
         values = {label: [row[metric] for row in each if metric in row] for label, each in rows.items()}

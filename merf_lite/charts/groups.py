@@ -27,7 +27,7 @@ class Group:
         chosen = ([row for row in rows if row["motivation"] == motivation] for rows in self.evals)
         return [rows for rows in chosen if rows]
 
-    def untrained(self, motivation: str = NONE) -> list[Row]:
+    def at_start(self, motivation: str = NONE) -> list[Row]:
         return [rows[0] for rows in self.evaluations(motivation) if rows[0]["step"] == 0]
 
     def trained(self, motivation: str = NONE) -> list[Row]:
@@ -39,6 +39,8 @@ class Groups:
     members: list[Group]
     # The trivial strategy's pass@1, if it is the same for every run.
     trivial: float | None
+    # What to call step 0.
+    start: str = "untrained"
 
     @property
     def scores(self) -> list[str]:
@@ -80,7 +82,8 @@ def read_groups(runs: Runs) -> Groups:
         for position, (label, group) in enumerate(runs.items())
     ]
     trivial = {run.manifest["trivial_strategy"]["pass@1"] for group in runs.values() for run in group}
-    return Groups(members, _only(trivial))
+    has_head_start = any(run.head_start for group in runs.values() for run in group)
+    return Groups(members, _only(trivial), "before GRPO" if has_head_start else "untrained")
 
 
 def values_by_step(runs: Iterable[Iterable[Row]], metric: str) -> dict[int, list[float]]:

@@ -6,20 +6,18 @@ from typing import Any
 
 from merf_lite.charts.groups import Row, Runs, read_groups
 
-UNTRAINED = "untrained"
-
 
 def slice_label(name: str, distribution: str | None) -> str:
     return f"{name} (OOD)" if distribution == "out" else name
 
 
 def slice_table(runs: Runs) -> list[dict[str, Any]]:
-    """A row for each score of the untrained model and of each label's last evaluations, as means over runs.
+    """A row for each score at step 0 and of each label's last evaluations, as means over runs.
 
     As in the paper, an average weighs every slice alike, however many problems it has.
     """
     groups = read_groups(runs)
-    evaluations = [(UNTRAINED, next(filter(None, (group.untrained() for group in groups.members)), []))]
+    evaluations = [(groups.start, next(filter(None, (group.at_start() for group in groups.members)), []))]
     evaluations += [(group.label, group.trained()) for group in groups.members]
     sides, table = groups.slices, []
     for score in groups.scores:

@@ -16,10 +16,11 @@ from merf_lite.preset import parse_overrides
 def eval(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's folder. It is only read.")] = None,
     preset: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="Evaluate this preset's untrained model instead.")
+        str | None, typer.Option(metavar="NAME|FILE", help="Evaluate this preset's model, with any model.adapter.")
     ] = None,
     checkpoint: Annotated[
-        str | None, typer.Option(metavar="STEP|best|latest", help="Default: latest. Step 0 is the untrained model.")
+        str | None,
+        typer.Option(metavar="STEP|best|latest|untrained", help="Default: latest. Step 0 is the start of GRPO."),
     ] = None,
     motivation: Annotated[
         str | None,

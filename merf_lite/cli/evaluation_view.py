@@ -57,7 +57,7 @@ class EvaluationProgress(Listener):
 
 
 def show_evaluation(result: Figures) -> None:
-    weights = f"{result['run']} at step {result['step']}" if result["step"] else "untrained"
+    weights = f"{result['run']} at step {result['step']}" if result["step"] else _first_weights(result)
     samples = f"{result['samples']} a problem at temperature {result['temperature']:g}"
     say(f"Model       {result['model']} ({result['precision']}), {weights}")
     say(f"Task        {result['task']}, with motivation {result['motivation']}")
@@ -113,3 +113,7 @@ def _remarks(result: Figures) -> Iterator[str]:
     trivial = result["trivial_strategy"]["pass@1"]
     if trivial and result["intervals"]["pass@1"][0] <= trivial:
         yield "pass@1 is not clearly above the trivial strategy's score."
+
+
+def _first_weights(result: Mapping[str, Any]) -> str:
+    return f"with the adapter {result['adapter']}" if result.get("adapter") else "untrained"

@@ -10,6 +10,7 @@ from merf_lite.cli.views import resume_command, show_alarm, show_setup
 from merf_lite.config import Config
 from merf_lite.engine.listener import Listener
 from merf_lite.motivation import NONE
+from merf_lite.runs.outcome import position
 from merf_lite.runs.store import Run
 
 
@@ -30,6 +31,8 @@ class ProgressDisplay(Listener):
         if kind and issubclass(kind, KeyboardInterrupt) and self._run:
             checkpoints = self._run.checkpoints()
             saved = f"and saved at step {checkpoints[-1].step}" if checkpoints else "before the first step had ended"
+            if not checkpoints and (summary := self._run.summary())["warm_start"]:
+                saved = f"and saved at {position(summary)}"
             say(f"Stopped {saved}. To continue: {resume_command(self._run)}")
 
     def notice(self, message: str) -> None:
@@ -46,6 +49,11 @@ class ProgressDisplay(Listener):
         if console.is_terminal:
             self._bar.start()
 
+    def warmed(self, metrics: Mapping[str, Any]) -> None:
+        step, steps, left = metrics["step"], metrics["steps"], f"{duration(metrics['seconds_left'])} left"
+        say(f"warm start {step:{len(str(steps))}d}/{steps}  loss {metrics['loss']:.3f}  {left} before GRPO")
+        self._bar.update(self._task, completed=step, total=steps, description=f"warm start, {left}")
+
     def stepped(self, metrics: Mapping[str, Any]) -> None:
         step = metrics["step"]
         left = f"{duration(metrics['seconds_left'])} left"
@@ -54,7 +62,7 @@ class ProgressDisplay(Listener):
             f"{self._label(step)}  accuracy {metrics['accuracy']:.2f}  reward {metrics['reward']:.2f}  "
             f"tied {metrics['tied_groups']:4.0%}  length {metrics['length']:3.0f}{gap}  {left}"
         )
-        self._bar.update(self._task, completed=step, description=left)
+        self._bar.update(self._task, completed=step, total=self._steps, description=left)
 
     def alarmed(self, alarm: Mapping[str, Any]) -> None:
         show_alarm(alarm)
@@ -63,7 +71,10 @@ class ProgressDisplay(Listener):
         told = "" if summary["motivation"] == NONE else f" with motivation {summary['motivation']}"
         say(f"{self._label(summary['step'])}  held-out pass@1 {summary['pass@1']:.2f}{told}", style="bold")
         if summary["step"] == 0:
-            self._bar.update(self._task, description="training")
+            self._bar.reset(self._task, total=self._steps, description="training")
+
+    def evaluated_untrained(self, summary: Mapping[str, Any]) -> None:
+        say(f"untrained  held-out pass@1 {summary['pass@1']:.2f}", style="bold")
 
     def _label(self, step: int) -> str:
         return f"step {step:{len(str(self._steps))}d}/{self._steps}"

@@ -11,6 +11,7 @@ from merf_lite.cli.terminal import duration, say, table, warn
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
 from merf_lite.preset import Preset
+from merf_lite.runs.outcome import describe_outcome, position
 from merf_lite.runs.store import Run
 from merf_lite.settings.sources import is_hub_id
 
@@ -22,7 +23,13 @@ def show_setup(run: Run) -> None:
     say(f"Model       {manifest['model']} ({manifest['precision']}{computed})")
     if is_hub_id(manifest["model"]) and manifest.get("weights", manifest["model"]) != manifest["model"]:
         say(f"Weights     {manifest['weights']}")
-    say(f"Task        {manifest['task']}, with motivation {manifest['motivation']}{_schedule(manifest['settings'])}")
+    settings = manifest["settings"]
+    if adapter := settings.get("model.adapter"):
+        say(f"Adapter     starts from {adapter}")
+    if steps := settings.get("warm_start.steps"):
+        replies = settings["warm_start.file"] or "the task's worked replies"
+        say(f"Warm start  {steps} supervised steps on {replies}")
+    say(f"Task        {manifest['task']}, with motivation {manifest['motivation']}{_schedule(settings)}")
     if manifest["backend"]:
         say(f"Backend     {manifest['backend']} with {manifest['generation']}, on {manifest['device']}")
 
@@ -32,7 +39,7 @@ def show_run(run: Run) -> None:
     show_setup(run)
     for fallback in run.manifest.get("fallbacks", []):
         say(f"Fallback    {fallback['accelerator']} could not start: {fallback['reason']}")
-    progress = f"step {summary['step']} of {summary['steps']}, after {duration(summary['seconds'])}"
+    progress = f"{position(summary)}, after {duration(summary['seconds'])}"
     left = f", with about {duration(summary['seconds_left'])} left" if summary["seconds_left"] else ""
     say(f"State       {summary['state']} at {progress}{left}")
     if summary["error"]:
@@ -57,17 +64,16 @@ def show_result(run: Run) -> None:
         say()
     for alarm in summary["alarms"]:
         show_alarm(alarm)
-    if not (evals := _held_out(summary)):
+    if not (outcome := describe_outcome(run)):
         return
-    first, last, trivial = evals[0], evals[-1], summary["trivial_strategy"]
     try:
-        _show_sampled_answer(run, last["step"])
+        for row in _held_out(summary)[-1:]:
+            _show_sampled_answer(run, row["step"])
     except MerfError as error:
         warn(str(error))
     say()
-    scores = [f"{row['pass@1']:.2f} {_when(row['step'])}" for row in ([first] if first is last else [first, last])]
-    say(f"Held-out accuracy (pass@1, {last['problems']} problems): {', '.join(scores)}", style="bold")
-    say(f'The trivial strategy, "{trivial["name"]}", scores {trivial["pass@1"]:.2f}.')
+    say(outcome[0], style="bold")
+    say("\n".join(outcome[1:]))
     if run.adapter:
         say(f"Adapter: {run.adapter}")
 
@@ -85,7 +91,7 @@ def show_runs(summaries: Sequence[Mapping[str, Any]], folder: Path, studies: Seq
         say(f"{study} is a study. To list its runs: {shlex.join(['merf-lite', 'runs', '--runs', str(study)])}")
     if not summaries:
         if not studies:
-            say(f"No runs in {folder}. Start one with: merf-lite train --preset countdown-tiny")
+            say(f"No runs in {folder}. Start one with: merf-lite train --preset countdown-cpu")
         return
     table(
         ["run", "state", "step", "pass@1", "motivation", "model"],
@@ -109,10 +115,6 @@ def show_presets(presets: Sequence[Preset], studies: Iterable[str]) -> None:
 def _schedule(settings: Mapping[str, Any]) -> str:
     share, fade = settings["train.motivation_share"], settings["train.motivation_fade_steps"]
     return (f" on {share:.0%} of prompts" if share < 1 else "") + (f", fading over {fade} steps" if fade else "")
-
-
-def _when(step: int) -> str:
-    return f"after step {step}" if step else "before"
 
 
 def _held_out(summary: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -12,17 +12,18 @@ _NOT_FINITE_STREAK_WITH_SCALER = 10
 class Diverged(MerfError):
     """The numbers are no longer finite, so the adapter as it stands is not worth saving."""
 
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: str, rate: str = "train.learning_rate") -> None:
         super().__init__(
             f"{cause} The checkpoints are intact. If the run computes in 16 bits, resume it with "
-            "--set engine.dtype=float32. Otherwise start a new run with a lower train.learning_rate."
+            f"--set engine.dtype=float32. Otherwise start a new run with a lower {rate}."
         )
 
 
 class GradientGuard:
     """Keeps a gradient that is not finite away from the adapter, and ends the run on a streak of them."""
 
-    def __init__(self, model: torch.nn.Module, has_scaler: bool) -> None:
+    def __init__(self, model: torch.nn.Module, has_scaler: bool, rate: str = "train.learning_rate") -> None:
+        self._rate = rate
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
         self._limit = _NOT_FINITE_STREAK_WITH_SCALER if has_scaler else _NOT_FINITE_STREAK
         self._streak = 0
@@ -38,7 +39,8 @@ class GradientGuard:
 
     def require_progress(self) -> None:
         if self._streak >= self._limit:
-            raise Diverged(f"The gradient was not finite in {self._streak} steps in a row, and none was applied.")
+            cause = f"The gradient was not finite in {self._streak} steps in a row, and none was applied."
+            raise Diverged(cause, self._rate)
 
 
 def out_of_memory(error: BaseException) -> MerfError | None:

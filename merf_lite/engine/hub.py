@@ -1,14 +1,17 @@
 """Fetches what describes a model, without its weights, and explains what cannot be fetched."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrainedConfig
+from transformers.utils import find_adapter_config_file
 
 from merf_lite.config import Config
 from merf_lite.errors import MerfError, first_line
 from merf_lite.prompting import Prompter
+from merf_lite.runs.store import Run
 
 
 @contextmanager
@@ -50,6 +53,8 @@ def _cause(name: str, error: Exception) -> str:
         return "it needs its own Python code, which merf-lite does not run. Choose a model that transformers has."
     if "gated repo" in said:
         return "it is gated. Accept its licence on huggingface.co, then run `hf auth login`."
+    if base := _base_of_adapter(name, said):
+        return f"it is an adapter, not a whole model. Name it in model.adapter, and set model.name to {base}."
     if Path(name).is_dir():
         return f"{first_line(error)}. The folder must hold a causal language model as `save_pretrained` writes it."
     if isinstance(error, OSError):
@@ -58,3 +63,16 @@ def _cause(name: str, error: Exception) -> str:
             "and the network, run `hf auth login` for a private model, or give the path of a downloaded copy."
         )
     return f"{first_line(error)}. model.name must be a causal language model, by hub id or folder."
+
+
+def _base_of_adapter(name: str, said: str) -> str | None:
+    """If this names an adapter or a run, its base model in words."""
+    with suppress(MerfError):
+        return f"'{Run(name).manifest['model']}'"
+    # The hub is asked only if it has answered already.
+    if "model_type" in said or "file named config.json" in said:
+        with suppress(OSError, ValueError, AttributeError):
+            if file := find_adapter_config_file(name):
+                base = json.loads(Path(file).read_bytes()).get("base_model_name_or_path")
+                return f"'{base}'" if base else "its base model"
+    return None

@@ -13,8 +13,14 @@ class Listener:
 
     def started(self, run: Run) -> None: ...
 
+    def warmed(self, metrics: Mapping[str, Any]) -> None:
+        """After each step of the warm start."""
+
     def stepped(self, metrics: Mapping[str, Any]) -> None: ...
 
     def alarmed(self, alarm: Mapping[str, Any]) -> None: ...
 
     def evaluated(self, summary: Mapping[str, Any]) -> None: ...
+
+    def evaluated_untrained(self, summary: Mapping[str, Any]) -> None:
+        """Only in a run with a head start. In any other, step 0 is the untrained model."""

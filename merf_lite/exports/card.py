@@ -68,13 +68,20 @@ def model_card(description: Description, question: str) -> str:
         f"# {inline(model.rpartition('/')[2])} on {inline(task)}",
         f"{what.format(inline(model))}. It was trained with GRPO on the task {inline(task)}, by merf-lite "
         f"{description['merf_lite']}, and is from step {description['step']} of {description['steps']}. "
-        "The base model's licence applies.",
+        f"{_head_start(description)}The base model's licence applies.",
         *_scores(description),
         *_usage(description, question),
         *_prompt(description["prompt"]),
         *_motivation(description),
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _head_start(description: Description) -> str:
+    adapter, steps = description.get("adapter"), description.get("warm_start_steps")
+    parts = [f"the adapter {inline(adapter)}"] if adapter else []
+    parts += [f"a warm start of {steps} supervised steps"] if steps else []
+    return f"GRPO began from {' and '.join(parts)}. " if parts else ""
 
 
 def _scores(description: Description) -> list[str]:

@@ -26,13 +26,13 @@ class ExportPlan:
     scores_again: bool
     converter: Path | None
 
-    def stored_rollouts(self, step: int) -> list[Rollout]:
-        """The run's own evaluation of a step, if that was sampled as this export's is and has all its problems."""
+    def stored_rollouts(self, step: int | None) -> list[Rollout]:
+        """The run's own evaluation of a step, or of the base model, if it has this export's sampling and problems."""
         ours, theirs = self.evaluation.config.eval, self.run.config().eval
         if (ours.samples, ours.temperature) != (theirs.samples, theirs.temperature):
             return []
         try:
-            stored = self.run.eval_rollouts(step)
+            stored = self.run.untrained_rollouts() if step is None else self.run.eval_rollouts(step)
         except MerfError:
             return []
         wanted = [problem.id for problem in self.evaluation.problems for _ in range(ours.samples)]
@@ -54,8 +54,8 @@ def plan_export(
     if fixed := next((key for key in overrides if key not in _CHANGEABLE), None):
         raise MerfError(f"An export keeps the run's {fixed}. --set can change only {', '.join(_CHANGEABLE)}.")
     wanted = parse_choice(checkpoint, latest="final")
-    if wanted == 0:
-        raise MerfError("Step 0 is the untrained model, which has nothing to export. Give --checkpoint a later step.")
+    if wanted == "untrained" or (wanted == 0 and not opened.head_start):
+        raise MerfError("That is the untrained model, which has nothing to export. Give --checkpoint a later step.")
 
     trained = opened.config().eval
     # Scored as in the run, so that its figures compare, and by the library that will load the export.

@@ -5,7 +5,7 @@ from typing import Any
 
 from merf_lite.runs.records import Rollout, groups_of, summarize_evaluation
 
-LABELS = {"untrained": "Untrained", "trained": "Trained adapter", "merged": "Merged model"}
+LABELS = {"untrained": "Untrained", "start": "Before GRPO", "trained": "Trained adapter", "merged": "Merged model"}
 
 
 def score_of(rollouts: Sequence[Rollout]) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from merf_lite.config import Config
+from merf_lite.config import Config, WarmStartSettings
 from merf_lite.exports.folder import CARD, DESCRIPTION, FORMAT_VERSION, staging
 from merf_lite.files import to_json
 from merf_lite.markdown import block, inline
@@ -85,7 +85,9 @@ def _write_split(folder: Path, split: str, config: Config, problems: Sequence[Pr
 
 
 def _write_reward(folder: Path, config: Config, task: Task) -> None:
-    Inputs(config, task).move_into(folder)
+    # The judge needs no head start, whose files may be large.
+    model = config.model.model_copy(update={"adapter": ""})
+    Inputs(config.model_copy(update={"model": model, "warm_start": WarmStartSettings()}), task).move_into(folder)
     shutil.copyfile(Path(__file__).with_name("verl_reward.py"), folder / "reward.py")
     unused = shutil.ignore_patterns("__pycache__", "cli", "engine", "exports", "ui")
     shutil.copytree(_PACKAGE, folder / "judge" / _PACKAGE.name, ignore=unused)
@@ -98,6 +100,13 @@ def _differences(config: Config) -> Iterator[str]:
         yield "verl trains on tied groups as they come, so train.skip_tied and train.replace_tied are not applied."
     if config.train.sampler_correction:
         yield "verl has its own settings for the sampler's mismatch, so train.sampler_correction is not applied."
+    if config.has_head_start:
+        yield (
+            "verl starts from model.name, so model.adapter and warm_start are not applied. To start where a run's GRPO "
+            "did, export it with --format merged --checkpoint 0, and give verl that folder."
+        )
+    if config.train.lr_schedule != "constant":
+        yield "verl has its own settings for the learning rate, so train.lr_schedule is not applied."
     if config.prompt.template == "plain":
         yield "verl applies the model's chat template, so prompt.template=plain is not applied."
 

@@ -38,14 +38,13 @@ def show_reasoning(run: Run, problems: int = 3) -> None:
     steps = sorted({row["step"] for row in run.evals()})
     if not steps:
         raise MerfError(f"{run.path} has not been evaluated yet. Let it train first.")
-    replies = {step: groups_of(run.eval_rollouts(step)) for step in (steps[0], steps[-1])}
+    replies = {"Untrained": groups_of(run.untrained_rollouts())} if run.head_start else {}
+    for step in (steps[0], steps[-1]):
+        label = f"After step {step}" if step else (run.head_start or "untrained").capitalize()
+        replies[label] = groups_of(run.eval_rollouts(step))
     parts = []
     for index, problem in enumerate(run.problems()[:problems]):
-        sides = [
-            _rollout(f"After step {step}" if step else "Untrained", groups[index][0])
-            for step, groups in replies.items()
-            if groups
-        ]
+        sides = [_rollout(label, groups[index][0]) for label, groups in replies.items() if groups]
         columns = "".join(f'<div style="flex: 1 1 22em; min-width: 0">{side}</div>' for side in sides)
         parts.append(_text(f"Question {index + 1}", problem.question))
         parts.append(f'<div style="display: flex; flex-wrap: wrap; gap: 0 1em; margin-bottom: 2em">{columns}</div>')

@@ -12,6 +12,7 @@ from merf_lite.preflight.machine import Machine
 from merf_lite.preflight.memory import estimate_memory
 from merf_lite.preflight.workload import Workload
 from merf_lite.rubric import CORRECTNESS, Rubric
+from merf_lite.runs.alarms import EASIER
 from merf_lite.runs.records import Rollout, groups_of, is_tied
 
 _EASY_ACCURACY = 0.9
@@ -24,7 +25,6 @@ _RETREAT = 0.8
 # The longest that a free Colab or Kaggle session lasts.
 _SESSION_HOURS = 12
 
-_EASIER = "Use easier problems, a larger model, a larger train.group_size or a worked example in prompt.examples."
 _HARDER = "Train on harder problems, or choose a smaller model."
 
 
@@ -43,9 +43,14 @@ class Measurements:
 
 
 def measure(
-    plan: Plan, rollouts: Sequence[Rollout], step_seconds: float, sampling_seconds: float, peak_memory_gb: float
+    plan: Plan,
+    rollouts: Sequence[Rollout],
+    step_seconds: float,
+    sampling_seconds: float,
+    peak_memory_gb: float,
+    warm_seconds: float = 0.0,
 ) -> Measurements:
-    """`rollouts` are in groups with different numbers. The seconds are a step's, and its sampling's alone."""
+    """`rollouts` are in differently numbered groups. The seconds are a step's, its sampling's and a warm step's."""
     train, evaluation = plan.config.train, plan.config.eval
     groups = groups_of(rollouts)
     evaluations = 2 + ((train.steps - 1) // evaluation.every if evaluation.every else 0)
@@ -60,13 +65,16 @@ def measure(
         length=fmean(rollout.tokens for rollout in rollouts),
         peak_memory_gb=peak_memory_gb,
         seconds_per_step=step_seconds,
-        hours=(train.steps * step_seconds + evaluating) / 3600,
+        hours=(plan.config.warm_start.steps * warm_seconds + train.steps * step_seconds + evaluating) / 3600,
     )
 
 
 def judge_sample(seen: Measurements, rollouts: Sequence[Rollout], config: Config, rubric: Rubric) -> list[Finding]:
+    if config.warm_start.steps:
+        message = f"Before its warm start the model solves {seen.accuracy:.0%} of {seen.rollouts} rollouts. "
+        return [Finding("accuracy", "ok", f"{message}The run scores it again at step 0."), *_time_outs(rollouts)]
     return [
-        _accuracy(seen, rollouts),
+        _accuracy(seen, rollouts, "model with its adapter" if config.model.adapter else "untrained model"),
         _signal(seen, rollouts),
         *_unearned_criteria(rollouts, rubric),
         _truncation(seen, config),
@@ -74,16 +82,16 @@ def judge_sample(seen: Measurements, rollouts: Sequence[Rollout], config: Config
     ]
 
 
-def _accuracy(seen: Measurements, rollouts: Sequence[Rollout]) -> Finding:
-    message = f"The untrained model solves {seen.accuracy:.0%} of {seen.rollouts} rollouts, on {seen.groups} problems."
+def _accuracy(seen: Measurements, rollouts: Sequence[Rollout], model: str) -> Finding:
+    message = f"The {model} solves {seen.accuracy:.0%} of {seen.rollouts} rollouts, on {seen.groups} problems."
     if seen.accuracy >= _EASY_ACCURACY:
         return Finding("accuracy", "warning", f"{message} The task may be too easy for it.", _HARDER)
     if seen.accuracy > 0:
         return Finding("accuracy", "ok", message)
     if right := sum(rollout.solved_any_format for rollout in rollouts):
-        remedy = "Show the format with a worked example in prompt.examples."
+        remedy = "Show the format with a worked example in prompt.examples, or with a warm start (warm_start.steps)."
         return Finding("accuracy", "warning", f"{message} {right} have the right answer in the wrong format.", remedy)
-    return Finding("accuracy", "warning", f"{message} It can learn only from what it sometimes gets right.", _EASIER)
+    return Finding("accuracy", "warning", f"{message} It can learn only from what it sometimes gets right.", EASIER)
 
 
 def _signal(seen: Measurements, rollouts: Sequence[Rollout]) -> Finding:
@@ -97,7 +105,7 @@ def _signal(seen: Measurements, rollouts: Sequence[Rollout]) -> Finding:
     elif fmean(len({rollout.text for rollout in group}) == 1 for group in tied) >= 0.5:
         cause, remedy = "The model writes one reply to a problem, and no other.", "Raise train.temperature."
     elif solved <= 0.2:
-        cause, remedy = "The problems are too hard.", _EASIER
+        cause, remedy = "The problems are too hard.", EASIER
     else:
         cause, remedy = "Each problem is solved always or never.", "Raise train.temperature or train.group_size."
     return Finding("signal", "warning", f"{message} {cause}", remedy)
@@ -158,8 +166,9 @@ def _less_memory(config: Config, workload: Workload | None, machine: Machine) ->
 
 def judge_time(seen: Measurements, config: Config) -> Finding:
     span = f"{seen.hours:.1f} hours" if seen.hours >= 1 else f"{max(1, round(60 * seen.hours))} min"
+    rest = ", the warm start and the" if config.warm_start.steps else " and their"
     message = (
-        f"A step takes {seen.seconds_per_step:.1f} s, so {config.train.steps} steps and their evaluations take about "
+        f"A step takes {seen.seconds_per_step:.1f} s, so {config.train.steps} steps{rest} evaluations take about "
         f"{span}, if replies stay this long."
     )
     if seen.hours <= _SESSION_HOURS:

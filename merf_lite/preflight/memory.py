@@ -1,6 +1,6 @@
 """Estimates a run's peak memory, by counting the tensors that exist when every completion reaches the token cap.
 
-Sampling and the gradient pass take turns, so the larger of the two counts.
+The warm start, sampling and the gradient pass take turns, so the largest of them counts.
 """
 
 import math
@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 from merf_lite.config import Config
 from merf_lite.preflight.machine import GB, Machine, holds_folded_copy, keeps_unpacked
-from merf_lite.preflight.workload import GPU_BLOCK, LOGIT_ROWS, Workload, micro_batch_size, sampling_batches
+from merf_lite.preflight.workload import (
+    GPU_BLOCK,
+    LOGIT_ROWS,
+    Workload,
+    micro_batch_size,
+    sampling_batches,
+    warm_start_rows,
+)
 
 _FLOAT32 = 4
 # Four bits, and a scale for every 64 weights.
@@ -49,23 +56,28 @@ class Estimate:
 
 def estimate_memory(config: Config, workload: Workload, machine: Machine) -> Estimate:
     run = _Run(config, workload, machine)
+    # The weight, its gradient and Adam's two moments. A KL reference adds itself, and the policy while it stands in.
+    copies = 6 if config.has_head_start and config.train.kl else 4
     parts = {
         "runtime": _RUNTIME_GB["gpu" if machine.is_gpu else "cpu"] * GB,
         "weights": run.weights(),
-        # The weight, its gradient and Adam's two moments.
-        "adapter": 4 * _FLOAT32 * workload.shape.adapter_weights(config.lora.rank),
+        "adapter": copies * _FLOAT32 * workload.shape.adapter_weights(config.lora.rank),
     }
-    gradient_pass = run.gradient_pass()
+    train, budget = config.train, config.engine.micro_batch_tokens
+    passes = {"training": run.gradient_pass(micro_batch_size(train, run.length, budget), train.group_size)}
+    if config.warm_start.steps:
+        passes["warm start"] = run.gradient_pass(warm_start_rows(config, run.length), 1)
     least_share = None
     if machine.vllm and config.engine.vllm:
         # vLLM takes its share of what is free at the start and keeps it. The trainer reads the same weights.
         least = parts["weights"] + _VLLM_WORKSPACE_GB * GB + run.vllm_cache()
         free = machine.available_gb * GB
-        parts |= {"vllm": max(config.engine.vllm_memory * free, least) - parts["weights"], "training": gradient_pass}
+        parts["vllm"] = max(config.engine.vllm_memory * free, least) - parts["weights"]
         least_share = least / free
     else:
-        sampling = _ALLOCATOR * max(run.sampling(*batch) for batch in sampling_batches(config))
-        parts |= {"sampling": sampling} if sampling > gradient_pass else {"training": gradient_pass}
+        passes["sampling"] = _ALLOCATOR * max(run.sampling(*batch) for batch in sampling_batches(config))
+    largest = max(passes, key=passes.__getitem__)
+    parts[largest] = passes[largest]
     return Estimate({name: size / GB for name, size in parts.items()}, least_share)
 
 
@@ -98,11 +110,10 @@ class _Run:
             linear = (_UNSLOTH_NF4 if self.is_unsloth else _NF4) + (self.number if self.is_unpacked else 0)
         return self.shape.linear_weights * linear + self.shape.other_weights * self.number
 
-    def gradient_pass(self) -> float:
-        shape, train = self.shape, self.config.train
-        rows = micro_batch_size(train, self.length, self.config.engine.micro_batch_tokens)
+    def gradient_pass(self, rows: int, group_size: int) -> float:
+        shape = self.shape
         if self.shares_prefix:
-            shared = self.common + math.ceil(rows / train.group_size) * (self.prompt - self.common)
+            shared = self.common + math.ceil(rows / group_size) * (self.prompt - self.common)
             own = rows * self.completion
             tokens, logit_rows = shared + own, min(own, LOGIT_ROWS)
             if self.machine.is_gpu:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from merf_lite.config import Config
 from merf_lite.plan import Plan
 from merf_lite.preflight.findings import Finding, has_error, quoted
 from merf_lite.preflight.fitting import Fit, fit_memory, memory_finding
@@ -15,6 +16,8 @@ from merf_lite.tasks import Problem
 
 # From each split. Every run waits for these, and some judges are slow.
 _JUDGED_PROBLEMS = 16
+# Unsloth's notebooks use this rate for GRPO. Lower ones come from recipes for full fine-tuning.
+_LEAST_RATE = 5e-6
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,9 @@ def check_plan(
     findings = [
         memory,
         check_context(longest_prompt, config.train.max_new_tokens, context, plan.too_long),
-        check_overlap(plan.train_problems, plan.test_problems),
+        check_overlap(plan.seen_problems, plan.test_problems),
+        *check_rates(config),
+        *describe_warm_start(plan),
         *check_rewards(plan.task, sample, config.prompt.prefill),
     ]
     return Report(config.model.name, machine, fit, findings, plan.motivation_text)
@@ -72,6 +77,31 @@ def check_context(longest_prompt: int, max_new_tokens: int, context: int | None,
     )
     cause = f"{lengths}, the model's context is {context}, and prompts are never cut."
     return Finding("context", "error", cause, f"{remedy} {too_long}".strip())
+
+
+def check_rates(config: Config) -> list[Finding]:
+    rates = {"train": (config.train.learning_rate, "2e-5")}
+    if config.warm_start.steps:
+        rates["warm_start"] = (config.warm_start.learning_rate, "2e-4")
+    return [
+        Finding(
+            "learning_rate",
+            "warning",
+            f"{section}.learning_rate is {rate:g}, at which a LoRA adapter barely moves.",
+            f"LoRA needs ten times the rate of full fine-tuning or more. Try --set {section}.learning_rate={usual}.",
+        )
+        for section, (rate, usual) in rates.items()
+        if rate < _LEAST_RATE
+    ]
+
+
+def describe_warm_start(plan: Plan) -> list[Finding]:
+    settings, replies = plan.config.warm_start, len(plan.demonstrations)
+    if not replies:
+        return []
+    epochs = settings.steps * settings.batch_size / replies
+    message = f"The warm start takes {settings.steps} steps on {replies:,} replies (epochs: {epochs:.3g}). "
+    return [Finding("warm_start", "ok", f"{message}The judge finds each solved, and none is to a held-out problem.")]
 
 
 def check_overlap(train: Sequence[Problem], test: Sequence[Problem]) -> Finding:

@@ -100,6 +100,11 @@ def micro_batch_size(train: TrainSettings, max_length: int, token_budget: int) -
     return max((size for size in parts + wholes if size * max_length <= token_budget), default=1)
 
 
+def warm_start_rows(config: Config, max_length: int) -> int:
+    """The replies in one of the warm start's micro-batches."""
+    return min(config.warm_start.batch_size, max(1, config.engine.micro_batch_tokens // max_length))
+
+
 def sampling_batches(config: Config) -> list[tuple[int, int]]:
     """The prompts and the rollouts that are sampled at once in training, and in evaluation if it has more of either."""
     train, evaluation = config.train, config.eval

@@ -1,16 +1,18 @@
 """Signs that a run is not learning, read from its metrics. docs/alarms.md lists them.
 
-An alarm never stops a run, and is raised once. Alarms depend on the rows alone, so a resumed run replays them.
+An alarm never stops a run, and is raised once. Alarms depend on the run's records alone, so a resume replays them.
 """
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import ceil, inf, isfinite
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from merf_lite.completion import THINK_OPEN
 from merf_lite.config import Config
 from merf_lite.rubric import CORRECTNESS, Criterion, Rubric
+from merf_lite.runs.outcome import Gain
 
 Row = Mapping[str, Any]
 
@@ -20,15 +22,24 @@ WINDOW_GROUPS = 24
 # A healthy run learns the format first, so flat accuracy is first checked after this long, then every half of it.
 PATIENCE_STEPS = 100
 PATIENCE_GROUPS = 400
+_HIGH_ACCURACY = 0.9
 
 _EXPLORE = "Start again with a lower train.learning_rate, or a higher train.kl or train.temperature."
-_EASIER = "Use easier problems, a larger model, a larger train.group_size or a worked example in prompt.examples."
+EASIER = (
+    "Give the model a warm start, or a longer one, with warm_start.steps. Or use easier problems, a larger model, a "
+    "larger train.group_size or a worked example in prompt.examples."
+)
+_NOT_LEARNING = (
+    "Read some rollouts. If few are solved, give the model a warm start with warm_start.steps. Otherwise try a higher "
+    "train.learning_rate, or more train.prompts_per_step."
+)
 
 # An alarm is not raised after another that already explains it.
 _EXPLAINED_BY = {
     "too_hard": {"collapsed"},
     "all_tied": {"collapsed", "too_hard", "too_easy"},
     "entropy_collapse": {"collapsed", "too_easy"},
+    "not_learning": {"collapsed", "too_hard", "too_easy", "all_tied", "reward_without_accuracy", "stale_sampler"},
 }
 
 
@@ -44,6 +55,7 @@ class Watch:
     def __init__(self, config: Config, rubric: Rubric) -> None:
         self.alarms: list[dict[str, Any]] = []
         self._train, self._rubric = config.train, rubric
+        self._asks_for_reasoning = THINK_OPEN in config.prompt.system + config.prompt.prefill
         self._window = max(WINDOW_STEPS, ceil(WINDOW_GROUPS / config.train.prompts_per_step))
         self._steps = self._rollouts = 0
         self._first: list[Row] = []
@@ -59,17 +71,33 @@ class Watch:
         if self._steps >= self._window // 2:
             rules += [self._one_wrong_answer]
         if self._steps >= self._window:
-            rules += [self._truncation, self._time_outs, self._ties, self._constant_criterion]
+            rules += [self._truncation, self._time_outs, self._ties, self._constant_criterion, self._lost_reasoning]
         if self._steps >= self._window + len(self._opening):
             rules += [self._reward_without_accuracy]
         if self._steps >= 2 * self._window:
             rules += [self._entropy_collapse]
+        if self._is_time_to_look_back:
+            rules += [self._flat_accuracy]
+        return self._raise(row["step"], (rule() for rule in rules))
 
+    def conclude(self, gain: Gain) -> list[dict[str, Any]]:
+        """After the last step, with what GRPO gained on the held-out problems. A short run's rows show too little."""
+        if self._steps < self._window or gain.mean > gain.error or gain.after >= _HIGH_ACCURACY:
+            return []
+        message = f"Held-out pass@1 went from {gain.before:.2f} to {gain.after:.2f} in {self._steps} steps of GRPO."
+        return self._raise(self._train.steps, [Finding("not_learning", message, _NOT_LEARNING)])
+
+    def _raise(self, step: int, findings: Iterable[Finding | None]) -> list[dict[str, Any]]:
         known = len(self.alarms)
-        for found in filter(None, (rule() for rule in rules)):
+        for found in filter(None, findings):
             if not self._has_raised(found.name, *_EXPLAINED_BY.get(found.name, ())):
-                self.alarms.append({"name": found.name, "step": row["step"], **found._asdict()})
+                self.alarms.append({"name": found.name, "step": step, **found._asdict()})
         return self.alarms[known:]
+
+    @property
+    def _is_time_to_look_back(self) -> bool:
+        has_waited = self._steps >= PATIENCE_STEPS and self._steps * self._train.prompts_per_step >= PATIENCE_GROUPS
+        return has_waited and not self._steps % (PATIENCE_STEPS // 2)
 
     def _remember(self, row: Row) -> None:
         self._steps += 1
@@ -118,7 +146,7 @@ class Watch:
         if _mean(rows, "answered") < 0.5 <= _mean(rows, "truncated") or _mean(rows, "timed_out") >= 0.5:
             return None
         if not solves_some:
-            return Finding("too_hard", f"{_tied_in(rows)} Most problems were never solved.", _EASIER)
+            return Finding("too_hard", f"{_tied_in(rows)} Most problems were never solved.", EASIER)
         remedy = "Raise train.temperature or train.group_size, or train on problems that the model solves sometimes."
         return Finding("all_tied", f"{_tied_in(rows)} Each problem is solved always or never.", remedy)
 
@@ -171,8 +199,7 @@ class Watch:
     def _reward_without_accuracy(self) -> Finding | None:
         rows, before = self._recent(), self._opening
         if _mean(rows, "accuracy") > 0:
-            has_waited = self._steps >= PATIENCE_STEPS and self._steps * self._train.prompts_per_step >= PATIENCE_GROUPS
-            if not has_waited or self._steps % (PATIENCE_STEPS // 2):
+            if not self._is_time_to_look_back:
                 return None
             rows = list(self._latest)
             if _has_learned(self._first, rows, errors=1) or _has_learned(before, rows, errors=3):
@@ -186,7 +213,36 @@ class Watch:
             "reward_without_accuracy",
             f"From {_span(before)} to {_span(rows)}, reward rose from {rewards} while accuracy went from "
             f"{accuracies}. The gain comes from criteria other than correctness.",
-            f"Check which criteria earn the reward. {_EASIER}",
+            f"Check which criteria earn the reward. {EASIER}",
+        )
+
+    def _flat_accuracy(self) -> Finding | None:
+        rows = list(self._latest)
+        # The longer a run has had, the more it must show, so that a lucky start to a flat one does not hide it.
+        errors = min(self._steps / PATIENCE_STEPS, 3)
+        has_risen = _has_learned(self._first, rows, errors) or _has_learned(self._opening, rows, errors=3)
+        if has_risen or _mean(rows, "accuracy") >= _HIGH_ACCURACY:
+            return None
+        return Finding(
+            "not_learning",
+            f"Accuracy was {_mean(self._first, 'accuracy'):.2f} in {_span(self._first)}, and "
+            f"{_mean(rows, 'accuracy'):.2f} in {_span(rows)}. It has not risen by more than noise.",
+            _NOT_LEARNING,
+        )
+
+    def _lost_reasoning(self) -> Finding | None:
+        before, rows = self._opening, self._recent(0.5)
+        empty = _mean(rows, "empty_reasoning")
+        has_emptied = empty >= 0.8 and _mean(before, "empty_reasoning") <= 0.5
+        has_shrunk = self._asks_for_reasoning and _mean(rows, "length") < min(_mean(before, "length") / 8, 40)
+        if not (has_emptied or has_shrunk) or _mean(rows, "accuracy") >= _HIGH_ACCURACY:
+            return None
+        blocks = f", and {empty:.0%} have an empty think block" if has_emptied else ""
+        return Finding(
+            "lost_reasoning",
+            f"Replies went from {_mean(before, 'length'):.0f} tokens to {_mean(rows, 'length'):.0f} in {_span(rows)}"
+            f"{blocks}. The model has stopped reasoning, with problems still unsolved.",
+            "Start again with a warm start (warm_start.steps), so that reasoning pays, or with a higher train.kl.",
         )
 
     def _earns_more_unsolved(self, before: Sequence[Row], after: Sequence[Row]) -> bool:
@@ -200,7 +256,7 @@ class Watch:
     def _entropy_collapse(self) -> Finding | None:
         rows = self._recent(2)
         before, now = _mean(self._opening, "entropy"), _mean(rows, "entropy", default=inf)
-        if now >= min(0.05, before / 10) or _mean(rows, "accuracy") >= 0.9:
+        if now >= min(0.05, before / 10) or _mean(rows, "accuracy") >= _HIGH_ACCURACY:
             return None
         return Finding(
             "entropy_collapse",

@@ -36,6 +36,11 @@ def sample_of(embeddings: Any) -> list[float]:
     return embeddings[100:116, 0].float().tolist()
 
 
+def is_same_sample(one: list[float], other: list[float]) -> bool:
+    """The tolerance lets a run move between bfloat16, float16 and float32."""
+    return all(math.isclose(*pair, rel_tol=0.01, abs_tol=1e-6) for pair in zip(one, other, strict=False))
+
+
 @dataclass(frozen=True)
 class TrainedOn:
     run: Run
@@ -64,9 +69,7 @@ class TrainedOn:
     def require(self, weights_sample: list[float], four_bit_layers: int | None = None) -> None:
         """Refuses another base model. Without `four_bit_layers`, the same one may be in another precision."""
         base = self.base
-        pairs = zip(base.weights_sample, weights_sample, strict=False)
-        # The tolerance lets a run move between bfloat16, float16 and float32.
-        if not all(math.isclose(*pair, rel_tol=0.01, abs_tol=1e-6) for pair in pairs):
+        if not is_same_sample(base.weights_sample, weights_sample):
             difference = "it is another model"
         elif self._is_merged_export():
             difference = "it is an export that has an adapter merged into them"

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from merf_lite.adapter import StartingAdapter
 from merf_lite.config import Config
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE, write_motivation
 from merf_lite.preset import load_config
 from merf_lite.runs.base_weights import TrainedOn
+from merf_lite.runs.starting_adapter import find_adapter
 from merf_lite.runs.store import CONFIG, Run, open_run
 from merf_lite.runs.weights import UNTRAINED, Weights, parse_choice, weights_of
 from merf_lite.tasks import Problem, Task, load_task
@@ -28,6 +30,8 @@ class EvaluationPlan:
     notices: list[str]
     # What to load. None for a preset, and for a run that is scored in another precision.
     trained_on: TrainedOn | None
+    # A preset's model.adapter. A run's weights hold theirs already.
+    adapter: StartingAdapter | None = None
 
 
 def plan_evaluation(
@@ -37,7 +41,7 @@ def plan_evaluation(
     motivation: str | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> EvaluationPlan:
-    """For a run, or for a preset's untrained model. The motivation is left out unless it is asked for."""
+    """For a run, or for a preset's model and adapter. The motivation is left out unless it is asked for."""
     overrides = {"motivation": NONE, **(overrides or {})}
     if "eval.motivations" in overrides:
         raise MerfError("eval.motivations is for evaluation during training. Here, give one with --motivation.")
@@ -46,6 +50,8 @@ def plan_evaluation(
         config = _load(opened.path / CONFIG, motivation, overrides)
         if config.lora != opened.config().lora:
             raise MerfError(f"The adapter of {opened.path} was trained with its own lora settings. Leave those out.")
+        if "model.adapter" in overrides:
+            raise MerfError("A run is scored with its own adapter. To score another, give --preset and no run.")
         weights = weights_of(opened, parse_choice(checkpoint), config.model)
     elif preset is not None and run is None:
         if checkpoint is not None:
@@ -61,8 +67,10 @@ def plan_evaluation(
     if opened and (precision := opened.manifest["precision"]) != config.model.precision:
         notices.append(f"The run was trained on {precision} weights, and is scored on {config.model.precision} ones.")
         trained_on = None
+    if adapter := None if opened else find_adapter(config.model.adapter, notices.append):
+        config = adapter.with_room(config)
     notices = [*task.notices, *weights.notices, *notices]
-    return EvaluationPlan(config, task, problems, opened, weights, notices, trained_on)
+    return EvaluationPlan(config, task, problems, opened, weights, notices, trained_on, adapter)
 
 
 def _load(preset: str | Path, motivation: str | None, overrides: Mapping[str, Any]) -> Config:

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import yaml
 
+from merf_lite.adapter import StartingAdapter
 from merf_lite.config import Config
 from merf_lite.errors import MerfError
 from merf_lite.files import replacing, write_text
 from merf_lite.motivation import BUILT_IN
 from merf_lite.plan import Plan, make_plan
 from merf_lite.preset import load_config, to_yaml
-from merf_lite.runs.store import CONFIG
+from merf_lite.runs.starting_adapter import find_adapter
+from merf_lite.runs.store import CONFIG, STARTING_ADAPTER, WARM_START
 from merf_lite.tasks import Task
-from merf_lite.tasks.copies import copy_file
+from merf_lite.tasks.copies import copy_file, copy_sources
 
 SAVED_MEANWHILE = (
     "A data, task or motivation file was saved while it was being read. Nothing was changed. Run the command again."
@@ -25,7 +27,7 @@ SAVED_MEANWHILE = (
 class Inputs:
     """Copied as soon as they are read. A run gets its folder minutes later, when a file may have been saved again."""
 
-    def __init__(self, config: Config, task: Task) -> None:
+    def __init__(self, config: Config, task: Task, adapter: StartingAdapter | None = None) -> None:
         document = yaml.safe_load(to_yaml(config))
         document["model"]["name"] = stored_model_name(config)
         try:
@@ -35,7 +37,14 @@ class Inputs:
                 template = Path(config.motivation)
                 document["motivation"] = copy_file(template, Path("motivation", template.name), self._folder)
             document["task"] |= task.copy_into(self._folder)
-            self._copies = [path for path in self._folder.rglob("*") if path.is_file()]
+            document["warm_start"] |= copy_sources(config.warm_start, self._folder, Path(WARM_START))
+            self._last_saved = max((path.stat().st_mtime for path in self._files()), default=0)
+            if adapter:
+                document["model"]["adapter"] = STARTING_ADAPTER
+                (self._folder / STARTING_ADAPTER).mkdir()
+                for name, content in adapter.files.items():
+                    (self._folder / STARTING_ADAPTER / name).write_bytes(content)
+            self._copies = self._files()
             write_text(self._folder / CONFIG, yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
         except OSError as error:
             raise MerfError(
@@ -44,7 +53,7 @@ class Inputs:
             ) from None
 
     def saved_since(self, moment: float) -> bool:
-        return any(copy.stat().st_mtime >= moment for copy in self._copies)
+        return self._last_saved >= moment
 
     def config(self) -> Config:
         """Names the copies."""
@@ -56,13 +65,24 @@ class Inputs:
                 with replacing(folder / path.relative_to(self._folder)) as sibling:
                     shutil.copyfile(path, sibling)
 
+    def _files(self) -> list[Path]:
+        return [path for path in self._folder.rglob("*") if path.is_file()]
+
+
+def plan_run(config: Config) -> Plan:
+    notices: list[str] = []
+    plan = make_plan(config, find_adapter(config.model.adapter, notices.append))
+    for notice in notices:
+        plan.task.notice(notice)
+    return plan
+
 
 def read_inputs(config: Config) -> tuple[Plan, Inputs]:
     """A new run's plan, and copies of its files that give the same plan."""
     began = time.time()
-    plan = make_plan(config)
-    inputs = Inputs(config, plan.task)
-    if inputs.saved_since(began) and make_plan(inputs.config()).fingerprint != plan.fingerprint:
+    plan = plan_run(config)
+    inputs = Inputs(plan.config, plan.task, plan.adapter)
+    if inputs.saved_since(began) and plan_run(inputs.config()).fingerprint != plan.fingerprint:
         raise MerfError(SAVED_MEANWHILE)
     return plan, inputs
 

@@ -8,6 +8,7 @@ from itertools import groupby
 from statistics import fmean
 from typing import Any, Literal
 
+from merf_lite.completion import has_empty_reasoning
 from merf_lite.stats import mean_interval, pass_at_k
 from merf_lite.tasks import Problem, Task
 
@@ -76,6 +77,7 @@ def summarize_step(rollouts: Sequence[Rollout]) -> dict[str, Any]:
         "tied_groups": fmean(map(is_tied, groups)),
         "tied_solved": fmean(is_tied(group) and group[0].solved for group in groups),
         "identical_groups": fmean(len({rollout.text for rollout in group}) == 1 for group in groups),
+        "empty_reasoning": fmean(has_empty_reasoning(rollout.text) for rollout in rollouts),
         "answered": answers.total() / len(rollouts),
         "distinct_answers": len(answers),
         "common_answer": common_answer and common_answer[:_ANSWER_CHARACTERS_KEPT],

@@ -27,20 +27,32 @@ FIXED = {
     "model": "name precision",
     "prompt": "system prefill examples template stop_at_answer",
     "lora": "rank alpha",
-    "train": "seed prompts_per_step group_size max_new_tokens temperature learning_rate warmup_steps max_grad_norm "
-    "loss kl skip_tied replace_tied sampler_correction motivation_share motivation_fade_steps",
+    "warm_start": "steps batch_size learning_rate lr_schedule",
+    "train": "seed prompts_per_step group_size max_new_tokens temperature learning_rate lr_schedule warmup_steps "
+    "max_grad_norm loss kl skip_tied replace_tied sampler_correction motivation_share motivation_fade_steps",
     "eval": "problems samples temperature validation_problems motivations",
 }
 # What these do shows in `Plan.fingerprint`, which is compared in their place, so the files that they name may move.
 BY_CONTENT = {
     "": "motivation",
+    "model": "adapter",
+    "warm_start": "file",
     "task": "name file test_file train_problems numbers min_number max_number min_target max_target partial_credit "
-    "seed people test_people test_share skip_bad_rows question_column answer_column slice_column "
-    "choices_column answer_is answer_separator decimal_mark instructions check tolerance options",
+    "operators descending seed people test_people test_share skip_bad_rows question_column answer_column slice_column "
+    "reply_column choices_column answer_is answer_separator decimal_mark instructions check tolerance options",
 }
 # For each fixed setting that the first release did not have, the value that gives that release's behaviour.
-_ADDED_SINCE = {"train.skip_tied": False, "train.replace_tied": 0, "train.sampler_correction": False}
-_BY_STEP = (FOLDER, store.ROLLOUTS, store.EVALS, store.VALIDATION)
+_ADDED_SINCE = {
+    "train.skip_tied": False,
+    "train.replace_tied": 0,
+    "train.sampler_correction": False,
+    "train.lr_schedule": "constant",
+    "warm_start.steps": 0,
+    "warm_start.batch_size": 8,
+    "warm_start.learning_rate": 2e-4,
+    "warm_start.lr_schedule": "linear",
+}
+_SUBFOLDERS = (FOLDER, store.ROLLOUTS, store.EVALS, store.VALIDATION, store.UNTRAINED, store.WARM_START)
 
 
 def settings_of(config: Config) -> dict[str, Any]:
@@ -69,6 +81,11 @@ def require_same_run(run: Run, plan: Plan) -> None:
     """Tasks and templates are compared by content, so their files may move."""
     before, now = stored_settings(run), settings_of(plan.config)
     changed = [key for key in before if key in now and _comparable(key, before) != _comparable(key, now)]
+    if "train.steps" in changed and before["train.lr_schedule"] != "constant":
+        raise MerfError(
+            f"The run {run.path} cannot change train.steps, since its learning rate falls to 0 over its "
+            f"{before['train.steps']} steps. Nothing was changed. {train_on_from(run)}"
+        )
     by_content = [key for key in changed if key in keys_of(BY_CONTENT)]
     refused = [key for key in changed if key not in by_content and not is_changeable(key)]
     if "model.name" in refused and not all(is_hub_id(each["model.name"]) for each in (before, now)):
@@ -96,6 +113,12 @@ def require_same_run(run: Run, plan: Plan) -> None:
     )
 
 
+def train_on_from(run: Run) -> str:
+    settings = ["--set", f"model.adapter={run.path}", "--set", "warm_start.steps=0"]
+    command = shlex.join(["merf-lite", "train", "--preset", str(run.path / store.CONFIG), *settings])
+    return f"To train on, start a new run from its adapter: {command}"
+
+
 def require_same_prompt(run: Run, setup: Mapping[str, Any]) -> None:
     if run.manifest.get("prompt", setup["prompt"]) != setup["prompt"]:
         raise MerfError(
@@ -118,7 +141,7 @@ def rewind(run: Run, step: int) -> list[dict[str, Any]]:
             number = path.name.partition(".")[0].partition("-")[0]
             if number.isdecimal() and int(number) > step:
                 path.unlink()
-    for folder in ("", *_BY_STEP):
+    for folder in ("", *_SUBFOLDERS):
         remove_leftovers(run.path / folder)
     return rows
 

@@ -21,6 +21,8 @@ from merf_lite.runs.store import (
     EVALS,
     PROBLEMS,
     ROLLOUTS,
+    START,
+    UNTRAINED,
     VALIDATION,
     EvaluationId,
     Run,
@@ -68,6 +70,8 @@ def starting_point(run: Run, plan: Plan, allow_gaps: bool = False) -> StartingPo
     has_adapter = weights.adapter == run.path / ADAPTER
     is_finished = is_at_end and has_adapter and not to_redo and ends_as_parquet(run.path / PROBLEMS)
 
+    if step and not is_finished:
+        _require_start(run, config, allow_gaps)
     accepted = run.manifest.get("gaps", {})
     is_new = any(set(steps) - set(accepted.get(kind, ())) for kind, steps in gaps.items())
     if is_new and not (allow_gaps or is_finished):
@@ -93,7 +97,7 @@ def _newest_weights(run: Run, config: Config) -> Weights:
         if latest.adapter != run.path / ADAPTER or run.summary()["step"] >= latest.step == config.train.steps:
             return latest
         return weights_of(run, "latest", config.model, with_optimizer=True)
-    return weights_of(run, 0, config.model)
+    return weights_of(run, "untrained", config.model)
 
 
 def _require_newest_checkpoint(run: Run, step: int, allow_gaps: bool) -> None:
@@ -110,6 +114,17 @@ def _require_newest_checkpoint(run: Run, step: int, allow_gaps: bool) -> None:
             f"The run {run.path} saved a checkpoint at step {newest}, which is missing. {_WAIT} If it is lost, go "
             f"back to step {step} and replace the records after it: {_allowing_gaps(run)}"
         )
+
+
+def _require_start(run: Run, config: Config, allow_gaps: bool) -> None:
+    try:
+        weights_of(run, 0, config.model)
+    except NoWeights:
+        if not allow_gaps:
+            raise MerfError(
+                f"The run {run.path} has no intact weights of step 0 in {START}/, which are its KL reference. {_WAIT} "
+                f"If they are lost, train them again, which on a GPU gives slightly other ones: {_allowing_gaps(run)}"
+            ) from None
 
 
 def _newest_recorded_checkpoint(run: Run) -> int:
@@ -152,7 +167,8 @@ def _missing_records(
     for each in sorted(each for each in evaluations if not run.has_evaluation(each)):
         with suppress(NoWeights):
             if not each.step or each.step == step or is_present(run.path, each.step):
-                to_redo.append((each, weights_of(run, each.step, config.model)))
+                weights = weights_of(run, "untrained" if each.folder == UNTRAINED else each.step, config.model)
+                to_redo.append((each, weights))
                 continue
         if run.scores(each) is None:
             lost.setdefault(each.folder, set()).add(each.step)

@@ -30,6 +30,11 @@ ADAPTER = "adapter"
 ROLLOUTS = "rollouts"
 EVALS = "evals"
 VALIDATION = "validation"
+# Only a run with a head start has these: the weights of step 0, and the base model's evaluation.
+START = "start"
+UNTRAINED = "untrained"
+STARTING_ADAPTER = "starting_adapter"
+WARM_START = "warm_start"
 SPLITS = ("train", "validation", "test")
 
 
@@ -39,7 +44,7 @@ def rollouts_file(step: int) -> str:
 
 class EvaluationId(NamedTuple):
     step: int
-    # `EVALS` or `VALIDATION`
+    # `EVALS`, `VALIDATION` or `UNTRAINED`
     folder: str
     motivation: str
 
@@ -53,6 +58,9 @@ class EvaluationId(NamedTuple):
         folder, _, stem = name.partition("/")
         step, _, motivation = stem.partition("-")
         return cls(int(step), folder, motivation)
+
+
+UNTRAINED_EVALUATION = EvaluationId(0, UNTRAINED, NONE)
 
 
 class Run:
@@ -80,6 +88,14 @@ class Run:
         saved, status = self.saved_adapter(), self._status()
         # A run that is being extended keeps its old adapter until it has the new one.
         return saved.path if saved and saved.step == status["step"] >= status["steps"] else None
+
+    @property
+    def head_start(self) -> str | None:
+        """What step 0 is, in words, if it is not the untrained model."""
+        settings = self.manifest.get("settings", {})
+        if settings.get("warm_start.steps"):
+            return "warm-started"
+        return "with the starting adapter" if settings.get("model.adapter") else None
 
     def saved_adapter(self) -> Checkpoint | None:
         """adapter/ with the step that it is of, which an extended run has passed. `weights_of` verifies it."""
@@ -114,6 +130,8 @@ class Run:
             **{key: status[key] for key in ["step", "steps", "seconds", "error"]},
             "seconds_left": None if is_gone else status.get("seconds_left"),
             **{key: self.manifest[key] for key in described},
+            "warm_start": status.get("warm_start"),
+            "untrained": self.scores(self.untrained_evaluation),
             "evals": self.evals(),
             "alarms": status["alarms"],
             "adapter": self.adapter and str(self.adapter),
@@ -138,6 +156,10 @@ class Run:
     def evals(self) -> list[dict[str, Any]]:
         """One row for each held-out evaluation, in order of step, and at a step the one without a motivation first."""
         return self._evaluations(EVALS)
+
+    @property
+    def untrained_evaluation(self) -> EvaluationId:
+        return UNTRAINED_EVALUATION if self.head_start else EvaluationId(0, EVALS, NONE)
 
     def validations(self) -> list[dict[str, Any]]:
         """As `evals`, on the problems that pick the best checkpoint."""
@@ -186,6 +208,10 @@ class Run:
         """The rollouts of the held-out evaluation at a step."""
         name = f"{EvaluationId(step, EVALS, motivation).name}.parquet"
         return self._read_rollouts(name, f"evaluation at step {step} with motivation {motivation}")
+
+    def untrained_rollouts(self) -> list[Rollout]:
+        """Those of the base model's held-out evaluation, before any starting adapter or warm start."""
+        return self._read_rollouts(f"{self.untrained_evaluation.name}.parquet", "evaluation of the untrained model")
 
     def problems(self, split: str = "test") -> list[Problem]:
         """The run's `train`, `validation` or `test` problems."""

@@ -13,15 +13,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from merf_lite.adapter import LORA_CONFIG, LORA_WEIGHTS
 from merf_lite.config import ModelSettings
 from merf_lite.errors import MerfError
 from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.checkpoints import Checkpoint, checkpoint_folder, checksum, is_present, read_marker
-from merf_lite.runs.store import ADAPTER, MANIFEST, Run
+from merf_lite.runs.store import ADAPTER, MANIFEST, START, Run
 
-LORA_CONFIG, LORA_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-
-Choice = int | Literal["latest", "best"]
+Choice = int | Literal["latest", "best", "untrained"]
 
 
 class NoWeights(MerfError):
@@ -79,15 +78,16 @@ def weights_of(
 ) -> Weights:
     """The verified weights of a step, of the best validated step, or of the latest step that has intact ones.
 
-    `model` says where the base model is now, if not where the run's config.yaml has it.
+    Step 0 is where GRPO began, and `untrained` the base model. `model` says where that is now, if not where the
+    run's config.yaml has it.
     """
     trained_on = TrainedOn.of(run, model or run.config().model)
-    if wanted == 0:
+    if wanted == "untrained" or (wanted == 0 and not run.head_start):
         return replace(UNTRAINED, trained_on=trained_on)
     notices: list[str] = []
     if wanted == "best":
         wanted, notices = _best_step(run)
-    saved = _saved(run, with_optimizer)
+    saved = _start(run) if wanted == 0 else _saved(run, with_optimizer)
     for each in saved:
         if wanted in ("latest", each.step) and (sha256 := _verified(run, each)):
             if trained_on is None:
@@ -110,15 +110,21 @@ def parse_choice(text: str | None, latest: str = "latest") -> Choice:
         return "latest"
     if word == "best":
         return "best"
+    if word == "untrained":
+        return "untrained"
     if word.isdecimal() and len(word) < 20:
         return int(word)
-    raise MerfError(f"--checkpoint takes a step, best or {latest}, and not '{word[:40]}'.")
+    raise MerfError(f"--checkpoint takes a step, best or {latest} (or untrained), and not '{word[:40]}'.")
 
 
 def _saved(run: Run, with_optimizer: bool = False) -> list[Checkpoint]:
     """Newest first, and at one step adapter/ before the checkpoint. Not yet verified."""
     final = None if with_optimizer else run.saved_adapter()
     return sorted([*filter(None, [final]), *run.checkpoints()], key=lambda each: -each.step)
+
+
+def _start(run: Run) -> list[Checkpoint]:
+    return [Checkpoint(0, run.path / START)] if read_marker(run.path / START) else []
 
 
 def _verified(run: Run, saved: Checkpoint) -> str | None:
@@ -129,7 +135,7 @@ def _verified(run: Run, saved: Checkpoint) -> str | None:
     found = (own if saved.is_intact else None) if own else _checksum_if_readable(saved.path)
     if found and expected in (None, found):
         return found
-    run.skip(f"The {'adapter' if saved.path.name == ADAPTER else 'checkpoint'} {saved.path} is damaged")
+    run.skip(f"The {'adapter' if saved.path.name in (ADAPTER, START) else 'checkpoint'} {saved.path} is damaged")
     return None
 
 
@@ -163,6 +169,11 @@ def _best_step(run: Run) -> tuple[int, list[str]]:
 
 
 def _why_not(run: Run, wanted: Choice) -> str:
+    if wanted == 0:
+        return (
+            f"{run.path} has no intact weights of step 0 in {START}/. If it has not got that far, resume it or wait. "
+            "Otherwise restore that folder from a copy. For the base model, give --checkpoint untrained."
+        )
     if isinstance(wanted, int):
         if is_present(run.path, wanted) or any(each.step == wanted for each in _saved(run)):
             return f"The weights of step {wanted} in {run.path} are damaged. {_on_offer(run)}"
@@ -174,10 +185,11 @@ def _why_not(run: Run, wanted: Choice) -> str:
         )
     return (
         f"{run.path} has no checkpoint yet. Resume it, or wait if it is training or being copied. "
-        "To evaluate its untrained model, add --checkpoint 0."
+        "To evaluate the model that it starts from, add --checkpoint 0."
     )
 
 
 def _on_offer(run: Run) -> str:
     steps = sorted({0, *(each.step for each in _saved(run) if _verified(run, each))})
-    return f"--checkpoint can name these steps: {', '.join(map(str, steps))} (0 is the untrained model)."
+    start = "where GRPO began" if run.head_start else "the untrained model"
+    return f"--checkpoint can name these steps: {', '.join(map(str, steps))} (0 is {start})."

@@ -67,13 +67,13 @@ class RunWriter:
             self._end("finished")
 
     def queue(self) -> None:
-        with self._writing("the run"):
+        with self.writing("the run"):
             self._claim("queued")
 
     def loading(self) -> None:
         """Claims an existing run while its model loads, which takes minutes, so that `stop` can reach it."""
         if self._run:
-            with self._writing("the run"):
+            with self.writing("the run"):
                 self._claim("running")
                 self.update_status(state="running")
 
@@ -86,13 +86,15 @@ class RunWriter:
         step = self.checkpoint.step if self.checkpoint else 0
         if self._run:
             resuming.require_same_prompt(self._run, setup)
-        with self._writing("the run"):
+        with self.writing("the run"):
             self._claim("running")
             self._has_begun = True
             rows = resuming.rewind(self.run, step)
             self.update_status(state="running", step=step, steps=self._plan.config.train.steps, checkpoint=step)
             for folder, found in ((store.EVALS, self.run.evals()), (store.VALIDATION, self.run.validations())):
                 self._evaluations |= {EvaluationId(row["step"], folder, row["motivation"]).name for row in found}
+            if self.run.scores(store.UNTRAINED_EVALUATION):
+                self._evaluations.add(store.UNTRAINED_EVALUATION.name)
             self._write_problems()
             self._update_config()
             where = {key: setup[key] for key in ("backend", "generation", "device", "dtype", "versions")}
@@ -104,11 +106,11 @@ class RunWriter:
 
     def update_status(self, **changes: Any) -> None:
         assert self._status
-        with self._writing("the status"):
+        with self.writing("the status"):
             self._status.update(**changes)
 
     def add_step(self, metrics: Mapping[str, Any], rollouts: Sequence[Rollout]) -> None:
-        with self._writing(f"step {metrics['step']}"):
+        with self.writing(f"step {metrics['step']}"):
             # Rollouts go first, so that every step a reader finds in the metrics has them.
             tables.write_rollouts(self.path / store.rollouts_file(metrics["step"]), rollouts)
             with (self.path / store.METRICS).open("a", encoding="utf-8") as file:
@@ -118,29 +120,30 @@ class RunWriter:
 
     def add_evaluation(self, summary: Mapping[str, Any], rollouts: Sequence[Rollout], folder: str) -> None:
         evaluation = EvaluationId(summary["step"], folder, summary["motivation"])
-        with self._writing(f"the evaluation at step {evaluation.step}"):
+        with self.writing(f"the evaluation at step {evaluation.step}"):
             tables.write_rollouts(self.path / f"{evaluation.name}.parquet", rollouts)
             write_text(self.path / f"{evaluation.name}.json", to_json(summary, indent=2))
             self._evaluations.add(evaluation.name)
 
     def add_checkpoint(self, step: int, save: Callable[[Path], None]) -> None:
-        with self._writing(f"the checkpoint of step {step}"):
+        with self.writing(f"the checkpoint of step {step}"):
             checkpoints.write_marked(checkpoints.checkpoint_folder(self.path, step), step, save, self._evaluations)
             self.update_status(checkpoint=step)
 
     def prune_checkpoints(self) -> None:
-        with self._writing("the checkpoints"):
+        with self.writing("the checkpoints"):
             # One whose score cannot be read may be the best.
             keep = self.run.unscored(self._evaluations)
             best = self.run.best_checkpoint()
             checkpoints.prune_checkpoints(self.path, also_keep=keep | {best.step} if best else keep)
 
     def add_adapter(self, step: int, save: Callable[[Path], None]) -> None:
-        with self._writing("the adapter"):
+        with self.writing("the adapter"):
             checkpoints.write_marked(self.path / store.ADAPTER, step, save, self._evaluations)
 
     @contextmanager
-    def _writing(self, what: str) -> Iterator[None]:
+    def writing(self, what: str) -> Iterator[None]:
+        """Holds off a stop, and explains a write that fails."""
         with self.stop.held():
             try:
                 if self._status:
@@ -178,11 +181,11 @@ class RunWriter:
             )
 
     def _write_inputs(self) -> None:
-        (self._inputs or Inputs(self._plan.config, self._plan.task)).move_into(self.path)
+        (self._inputs or Inputs(self._plan.config, self._plan.task, self._plan.adapter)).move_into(self.path)
 
     def _write_problems(self) -> None:
         plan = self._plan
-        splits = {"train": plan.train_problems, "validation": plan.validation_problems, "test": plan.test_problems}
+        splits = {"train": plan.seen_problems, "validation": plan.validation_problems, "test": plan.test_problems}
         tables.write_problems(self.path / store.PROBLEMS, splits)
 
     def _update_config(self) -> None:

@@ -124,12 +124,16 @@ def _arm(record: ArmRecord, runs: BySeed, baseline: BySeed, metric: str, answers
         for name in next((each.told for each in runs.values()), {})
         if name != NONE
     }
-    untrained = [each.evals[0][metric] for each in runs.values() if 0 in each.evals]
+    at_start = [each.evals[0][metric] for each in runs.values() if 0 in each.evals]
+    opened = [each.run for each in runs.values() if each.run]
+    untrained = [scores[metric] for run in opened if (scores := run.scores(run.untrained_evaluation))]
     paired = [seed for seed in runs if seed in baseline]
     return {
         **record.model_dump(include={"name", "motivation", "changes"}),
         "seeds": list(runs),
         "untrained": fmean(untrained) if untrained else None,
+        # Only where step 0 is not the untrained model.
+        **({"before_grpo": fmean(at_start)} if at_start and any(run.head_start for run in opened) else {}),
         "final": final,
         "evaluated_with": told,
         "to_baseline": _to_baseline([runs[seed] for seed in paired], [baseline[seed] for seed in paired], metric),
@@ -188,7 +192,8 @@ def _notes(study: Study, readings: Sequence[Reading], data: Mapping[str, Any]) -
         if len(used := {each.run.manifest[key] for each in readings if each.run} - {None}) > 1:
             yield f"The runs did not all use one {key}: {', '.join(sorted(used))}."
     baseline, metric = data["arms"][0], data["metric"]
-    if baseline["untrained"] is not None and baseline["final"][metric]["mean"] <= baseline["untrained"] + _TOLERANCE:
+    began = baseline.get("before_grpo", baseline["untrained"])
+    if began is not None and baseline["final"][metric]["mean"] <= began + _TOLERANCE:
         yield "The baseline ends no higher than it began, so the steps needed to reach its final score say nothing."
     trivial = data["trivial_strategy"]
     means = [arm["final"]["pass@1"]["mean"] for arm in data["arms"] if arm["final"]]

@@ -6,10 +6,13 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from merf_lite.adapter import StartingAdapter
 from merf_lite.config import Config
 from merf_lite.errors import MerfError
 from merf_lite.motivation import write_motivation
-from merf_lite.plan import Plan, make_plan
+from merf_lite.plan import ADAPTER, REPLIES, Plan
+from merf_lite.runs.head_start import recipe_settings
+from merf_lite.runs.inputs import plan_run
 from merf_lite.runs.resuming import settings_of
 from merf_lite.tasks import Task
 
@@ -18,11 +21,14 @@ TEST_PROBLEMS = "the test problems"
 _MOTIVATION = "the motivation"
 _SCHEDULE = ("train.motivation_share", "train.motivation_fade_steps")
 _BOOKKEEPING = ("train.checkpoint_every", "train.checkpoint_minutes", "train.report_to")
+_HEAD_START = ("model", "prompt", "warm_start")
+# The fingerprint has these files' contents.
+_BY_CONTENT = ("motivation", "model.adapter", "warm_start.file")
 _JUDGING = ("task.check", "task.tolerance")
 # An arm may change these, and the report then says what it no longer shares with the baseline.
 _SHARED = {
     "data order": (TRAINING_PROBLEMS, "train.prompts_per_step", "train.replace_tied"),
-    "initial adapter": ("model.name", "lora.rank"),
+    "initial adapter": ("model.name", "lora.rank", f"the {ADAPTER}"),
     "budget": ("train.prompts_per_step", "train.group_size", "train.max_new_tokens", "train.replace_tied"),
     "reward": ("the rubric",),
 }
@@ -35,6 +41,7 @@ class Arm:
     task: Task
     # All that decides its results, by a name fit for a message. A file counts by its content and not by its path.
     traits: dict[str, Any]
+    adapter: StartingAdapter | None = None
 
     def differences(self, other: "Arm") -> list[str]:
         names = dict.fromkeys([*self.traits, *other.traits])
@@ -46,6 +53,9 @@ class Arm:
             # Even under one setting, arms tie in different groups and so replace different ones.
             differences.add("train.replace_tied")
         unshared = [what for what, names in _SHARED.items() if differences & set(names)]
+        is_warm = self.config.warm_start.steps or baseline.config.warm_start.steps
+        if is_warm and differences & {*recipe_settings(self.config), f"the {ADAPTER}", f"the {REPLIES}"}:
+            unshared.append("warm start")
         has_own_judge = self.task.identity() != baseline.task.identity()
         return unshared + ["judge, which also scores its test problems"] * has_own_judge
 
@@ -60,12 +70,13 @@ def load_arms(configs: Mapping[str, Config]) -> list[Arm]:
     arms = []
     for name, config in configs.items():
         # Reading a large data set takes long, and arms seldom differ in theirs.
-        key = config.task.model_dump_json() + config.eval.model_dump_json()
+        key = config.model_dump_json(include={"task", "eval", *(_HEAD_START if config.has_head_start else ())})
         if key not in plans:
-            plans[key] = make_plan(config)
+            plans[key] = plan_run(config)
         plan = plans[key]
+        config = plan.adapter.with_room(config) if plan.adapter else config
         contents = {f"the {what}": digest for what, digest in plan.fingerprint.items() if what != "motivation text"}
-        arms.append(Arm(name, config, plan.task, _traits(config, plan.task) | contents))
+        arms.append(Arm(name, config, plan.task, _traits(config, plan.task) | contents, plan.adapter))
     return arms
 
 
@@ -89,7 +100,7 @@ def _traits(config: Config, task: Task) -> dict[str, Any]:
     traits = {
         key: value
         for key, value in settings_of(config).items()
-        if key not in ("motivation", *_SCHEDULE, *_BOOKKEEPING) and not (key.startswith("task.") and _is_path(value))
+        if key not in (*_BY_CONTENT, *_SCHEDULE, *_BOOKKEEPING) and not (key.startswith("task.") and _is_path(value))
     }
     text = write_motivation(config.motivation, task.rubric)
     if text and config.train.motivation_share:

@@ -9,6 +9,7 @@ from pathlib import Path
 from merf_lite.errors import MerfError, first_line
 from merf_lite.motivation import NONE
 from merf_lite.runs.locks import only_writer
+from merf_lite.runs.outcome import position
 from merf_lite.runs.status import LIVE_STATES
 from merf_lite.runs.store import Run
 from merf_lite.studies.cluster import RayRunner
@@ -131,7 +132,8 @@ def _show_progress(job: Job, shown: dict[Job, int], say: Say) -> None:
         return
     with suppress(MerfError):
         summary = Run(job.out).summary()
-        part = summary["step"] * _PROGRESS_LINES_A_RUN // summary["steps"]
+        warm = summary["warm_start"] or {"step": 0, "steps": 0}
+        part = (warm["step"] + summary["step"]) * _PROGRESS_LINES_A_RUN // (warm["steps"] + summary["steps"])
         if summary["state"] in LIVE_STATES and shown.get(job) != part:
             shown[job] = part
-            say(f"  {job.out.name} {summary['state']}, step {summary['step']}/{summary['steps']}")
+            say(f"  {job.out.name} {summary['state']}, {position(summary)}")

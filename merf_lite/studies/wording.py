@@ -58,18 +58,20 @@ def _verdict(comparison: Data) -> str:
 
 def _scores(data: Data) -> Table:
     scores = list(dict.fromkeys(score for arm in data["arms"] for score in arm["final"]))
+    has_head_start = any("before_grpo" in arm for arm in data["arms"])
     told = list(dict.fromkeys(name for arm in data["arms"] for name in arm["evaluated_with"]))
     rows = [
         [
             arm["name"],
             str(len(arm["seeds"])),
             _number(arm["untrained"]),
+            *([_number(arm.get("before_grpo", arm["untrained"]))] if has_head_start else []),
             *(_with_interval(arm["final"].get(score)) for score in scores),
             *(_with_interval(arm["evaluated_with"].get(name)) for name in told),
         ]
         for arm in data["arms"]
     ]
-    header = ["arm", "seeds", f"untrained {data['metric']}", *scores]
+    header = ["arm", "seeds", f"untrained {data['metric']}", *["before GRPO"] * has_head_start, *scores]
     header += [f"{data['metric']} evaluated with {name}" for name in told]
     return Table("Final scores, with 95% intervals over seeds", header, rows if scores else [])
 

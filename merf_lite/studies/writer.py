@@ -9,6 +9,7 @@ from merf_lite.errors import MerfError
 from merf_lite.files import write_text
 from merf_lite.preset import load_config
 from merf_lite.runs.folders import require_free
+from merf_lite.runs.head_start import SHARED
 from merf_lite.runs.inputs import SAVED_MEANWHILE, Inputs
 from merf_lite.studies import store
 from merf_lite.studies.design import Design, count_seeds
@@ -50,13 +51,15 @@ def save_design(path: Path, design: Design, *, write_arms: bool = True) -> Study
         write_text(path / store.MANIFEST, manifest.model_dump_json(indent=2) + "\n")
         for name, files in inputs.items():
             files.move_into(store.arm_folder(path, name))
+        if any(arm.config.warm_start.steps for arm in arms):
+            (path / SHARED).mkdir(exist_ok=True)
     except OSError as error:
         raise MerfError(f"Cannot write the study {path}: {error.strerror}. Choose another --out.") from None
     return Study(path)
 
 
 def _inputs_as_read(arm: Arm, began: float) -> Inputs:
-    inputs = Inputs(arm.config, arm.task)
+    inputs = Inputs(arm.config, arm.task, arm.adapter)
     if inputs.saved_since(began):
         (copied,) = load_arms({arm.name: inputs.config()})
         if set(arm.differences(copied)) - {"model.name"}:

@@ -14,7 +14,7 @@ from merf_lite.settings.sources import is_hub_id
 FOLDER = Path("task")
 
 
-def copy_sources(settings: Settings, run_folder: Path) -> dict[str, Any]:
+def copy_sources(settings: Settings, run_folder: Path, under: Path = FOLDER) -> dict[str, Any]:
     """Copies the local data files that the settings name. Each keeps its name, which a task may take a slice from."""
 
     def copied(source: str, folder: Path) -> str:
@@ -27,11 +27,11 @@ def copy_sources(settings: Settings, run_folder: Path) -> dict[str, Any]:
         if IsSource in field.metadata and isinstance(value, tuple) and value:
             # Benchmarks come as aime24/test.jsonl, so of several files each keeps its folder's name too.
             changes[name] = [
-                copied(each, FOLDER / name / str(number) / Path(os.path.normpath(each)).parent.name)
+                copied(each, under / name / str(number) / Path(os.path.normpath(each)).parent.name)
                 for number, each in enumerate(value, 1)
             ]
         elif IsSource in field.metadata and value:
-            changes[name] = copied(value, FOLDER / name)
+            changes[name] = copied(value, under / name)
     return changes
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
 from merf_lite.runs.locks import has_writer
+from merf_lite.runs.outcome import position
 from merf_lite.runs.process import STOP_FILE
 from merf_lite.runs.status import LIVE_STATES, STATUS
 from merf_lite.runs.store import EVALS, Run
@@ -36,11 +37,16 @@ class Entry:
     # Held-out pass@1 at each evaluation.
     accuracy: Sequence[float] = ()
     about: str = ""
+    warm_start: Mapping[str, int] | None = None
     error: str | None = None
     alarms: Sequence[Mapping[str, Any]] = ()
     warnings: Sequence[str] = ()
     job: Job | None = None
     members: Sequence["Entry"] = ()
+
+    @property
+    def position(self) -> str:
+        return position(vars(self))
 
     @property
     def is_active(self) -> bool:
@@ -93,6 +99,7 @@ def _read_run(name: str, path: Path, *_stamps: tuple[int, int]) -> Entry:
             accuracy=[row["pass@1"] for row in summary["evals"] if row["motivation"] == NONE],
             about=f"{summary['motivation']} · {Path(summary['task']).name} · {Path(summary['model']).name}",
             **{key: summary[key] for key in ("state", "step", "steps", "seconds", "seconds_left", "error")},
+            warm_start=summary["warm_start"],
             alarms=summary["alarms"],
             warnings=summary["warnings"],
         )

@@ -59,10 +59,10 @@ class Form:
         return {**values, "motivation": self.motivation, **{key: text.strip() for key, text in self.controls.items()}}
 
     def with_questions(self, file: Path) -> "Form":
-        """Trains on a table. Another task's worked examples would not fit it."""
+        """Trains on a table. Another task's worked examples and warm start would not fit it."""
         values = self.values()
         if values.get("task.name") != "qa":
-            values = {**_without_task(values), "prompt.examples": []}
+            values = {**_without_task(values), "prompt.examples": [], "warm_start.steps": 0}
         task = settings_of(load_config(self.preset, overrides={**values, "task.name": "qa"}))
         task = {key: value for key, value in task.items() if key.startswith("task.")}
         return self.with_values({**task, "task.file": str(file), "task.test_file": "", **_without_task(values)})
@@ -70,7 +70,8 @@ class Form:
     def with_preset_task(self) -> "Form":
         preset = settings_of(load_config(self.preset))
         task = {key: value for key, value in preset.items() if key.startswith("task.")}
-        return self.with_values({**task, **_without_task(self.values()), "prompt.examples": preset["prompt.examples"]})
+        taught = {key: preset[key] for key in ("prompt.examples", "warm_start.steps")}
+        return self.with_values({**task, **_without_task(self.values()), **taught})
 
     def with_values(self, values: Mapping[str, Any]) -> "Form":
         sections: dict[str, Any] = {}

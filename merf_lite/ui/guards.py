@@ -42,7 +42,7 @@ def require_plain_gym(task: str, changes: Mapping[str, Any]) -> None:
     """reasoning-gym takes some options for paths, and its scorers trust what a problem's row holds."""
     if task_kind(task) != GYM:
         return
-    if any(changes.get(key) for key in source_fields(task)):
+    if any(changes.get(key) for key in source_fields(task) if key != "model.adapter"):
         raise MerfError(f"Here a gym task makes its own problems, and reads no file. {_OWN_PRESET}")
     for name, value in changes.get("task.options", {}).items():
         if not all(_PLAIN_OPTION.fullmatch(str(each)) for each in (value if isinstance(value, list) else [value])):

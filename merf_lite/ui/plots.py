@@ -73,6 +73,8 @@ def _held_out(run: Run, metrics: Sequence[Row], steps: int) -> Plot:
     for number, motivation in enumerate(sorted({row["motivation"] for row in evals} - {NONE})):
         rows = [row for row in evals if row["motivation"] == motivation]
         traces.append(_line(f"held out, with {motivation}", _series(rows, "pass@1"), _OTHERS[number % len(_OTHERS)]))
+    if run.head_start and (untrained := run.scores(run.untrained_evaluation)):
+        traces.append({**_line("untrained", {0: untrained["pass@1"]}, _GREY, width=3), "mode": "markers"})
     level = {0: trivial["pass@1"], steps: trivial["pass@1"]}
     traces += [
         {**_line("training rollouts", _series(metrics, "accuracy"), _GREY, width=1), "mode": "lines"},

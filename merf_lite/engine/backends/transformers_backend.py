@@ -1,6 +1,6 @@
 """The backend for any machine: transformers, peft and bitsandbytes under TRL's trainer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from trl import GRPOTrainer
 
 from merf_lite.config import Config, ModelSettings
 from merf_lite.engine.backends import plain, shared
-from merf_lite.engine.backends.base import AnyTrainer, Backend, Scorer
+from merf_lite.engine.backends.base import AnyTrainer, Backend, Lesson, Scorer
 from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.engine.backends.shared import decoding, packing, scoring
 from merf_lite.engine.cpu.products import fuse, speed_up_on_cpu
@@ -33,7 +33,7 @@ class TransformersBackend(Backend):
         listener: Listener,
         double_quant: bool | None = None,
     ) -> None:
-        self._sample_batch = config.engine.sample_batch
+        self._sample_batch, self._checkpoints = config.engine.sample_batch, config.engine.gradient_checkpointing
         self.tokenizer = prompter.tokenizer
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
@@ -69,14 +69,29 @@ class TransformersBackend(Backend):
             return _SharedPrefixScorer(self.model.get_base_model(), prompts, group_size, temperature)
         return _PlainScorer(self.model, temperature)
 
+    def reply_losses(self, micro_batches: Sequence[Sequence[Lesson]]) -> Iterator[Tensor]:
+        if not self.shares_prefix:
+            yield from super().reply_losses(micro_batches)
+            return
+        prompts = dict(enumerate(prompt for lessons in micro_batches for prompt, _ in lessons))
+        scorer, rows = scoring.SharedScorer(self.model.get_base_model(), prompts, 1, 1.0), iter(prompts)
+        for lessons in micro_batches:
+            yield -torch.cat(scorer.logprobs({next(rows): reply for _, reply in lessons})).sum()
+        scorer.finish()
+
+    def enter_training(self, scaler: torch.amp.GradScaler) -> None:
+        self.model.train()
+        if self._checkpoints:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+
     def build_trainer(self, trainer_class: Callable[[type], type[AnyTrainer]], **arguments: Any) -> AnyTrainer:
         adapter = {weight: weight.data for weight in self.model.parameters() if weight.requires_grad}
         trainer = trainer_class(GRPOTrainer)(**arguments)
         # On a quantized base TRL casts the adapter to bfloat16, which rounds small updates away, and a T4 lacks it.
         for weight, float32_data in adapter.items():
             weight.data = float32_data
-        # TRL copies the adapter for a reference. Ours starts at zero, so the base model is the same reference,
-        # and transformers would load only the copy from a checkpoint.
+        # TRL adds a second adapter as its reference, which transformers would load alone from a checkpoint.
+        # Without it TRL disables the adapter: see `keep_as_reference`.
         if "ref" in self.model.peft_config:
             self.model.delete_adapter("ref")
         return trainer

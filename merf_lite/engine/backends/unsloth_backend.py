@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 import trl
 from accelerate import Accelerator
 from transformers import PreTrainedTokenizerBase
@@ -93,6 +94,12 @@ class UnslothBackend(Backend):
         # Unsloth's trainer switches the model from logits to hidden states.
         os.environ["UNSLOTH_RETURN_HIDDEN_STATES"] = "0"
         return super().logprobs(prompt, completion, temperature)
+
+    def enter_training(self, scaler: torch.amp.GradScaler) -> None:
+        os.environ["UNSLOTH_RETURN_HIDDEN_STATES"] = "0"
+        FastLanguageModel.for_training(self.model)
+        # Its fused loss takes the gradient in the forward pass, where float16 needs the scale already.
+        self.model.get_base_model().accelerator_scaler = scaler
 
     def build_trainer(self, trainer_class: Callable[[type], type[AnyTrainer]], **arguments: Any) -> AnyTrainer:
         trainer: Any = trainer_class(trl.GRPOTrainer)(**arguments)

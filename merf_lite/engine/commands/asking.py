@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from merf_lite.adapter import StartingAdapter
 from merf_lite.config import Config
 from merf_lite.engine.hardware import scratch_folder, set_up
 from merf_lite.engine.listener import Listener
@@ -23,13 +24,22 @@ IDLE_SECONDS = 300
 class AskedModel:
     """One to a process, which it ends: that is the only sure way to free a GPU. The app then starts another."""
 
-    def __init__(self, config: Config, task: Task, problems: Sequence[Problem], trained_on: TrainedOn | None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        task: Task,
+        problems: Sequence[Problem],
+        trained_on: TrainedOn | None,
+        adapter: StartingAdapter | None = None,
+    ) -> None:
+        """`adapter` is a preset's model.adapter."""
         # For one answer at a time, Unsloth and vLLM are not worth their start, which takes minutes and may fail.
-        config = changed(config, {"engine.backend": "transformers"})
+        config = changed(adapter.with_room(config) if adapter else config, {"engine.backend": "transformers"})
         hardware = set_up(config.engine, Listener())
 
         from merf_lite.engine import hub
         from merf_lite.engine.backends.loading import load_backend
+        from merf_lite.engine.backends.starting_adapter import adapted_weights
 
         self._config, self._task = config, task
         self.prompter = hub.load_prompter(config, hub.load_architecture(config.model.name))
@@ -40,6 +50,12 @@ class AskedModel:
         # A fresh adapter adds nothing, so with these weights the model is the base model.
         self._fresh = Path(scratch_folder().name, "fresh-adapter")
         self._backend.save_adapter(self._fresh)
+        # A folder for `answer`, or none.
+        self.starting_adapter: list[Path] = []
+        if adapter:
+            self.starting_adapter = [Path(scratch_folder().name, "starting-adapter")]
+            self._backend.set_adapter(adapted_weights(self._backend, adapter, config.model.name))
+            self._backend.save_adapter(*self.starting_adapter)
         self._idle_since: float | None = time.monotonic()
 
     def motivation_text(self, motivation: str) -> str:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from merf_lite.config import Config
 from merf_lite.engine.listener import Listener
 from merf_lite.errors import MerfError
-from merf_lite.plan import Plan, make_plan
+from merf_lite.plan import Plan
 from merf_lite.preflight.findings import Finding, has_error
 from merf_lite.preflight.measurements import judge_peak, judge_sample, judge_time
 from merf_lite.preflight.report import Report
 from merf_lite.preflight.workload import Workload
+from merf_lite.runs.inputs import plan_run
 from merf_lite.supervisor import FallingBack
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def check(config: Config, listener: Listener, *, weights: bool = True) -> Report:
     """Writes no run. What is found wrong is in the report; what cannot even be read raises `MerfError`."""
-    plan = make_plan(config)
+    plan = plan_run(config)
     for notice in plan.task.notices:
         listener.notice(notice)
 

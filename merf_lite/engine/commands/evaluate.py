@@ -64,6 +64,7 @@ def _evaluate(
 ) -> Evaluation:
     from merf_lite.engine import hub
     from merf_lite.engine.backends.loading import load_backend
+    from merf_lite.engine.backends.starting_adapter import adapted_weights
     from merf_lite.engine.train.rollouts import evaluation_sampling, roll_out
 
     config, step = plan.config, plan.weights.step
@@ -84,6 +85,8 @@ def _evaluate(
         backend.warm_up()
     if adapter:
         _load_adapter(backend, adapter, plan)
+    if plan.adapter:
+        backend.set_adapter(adapted_weights(backend, plan.adapter, config.model.name))
 
     began = time.perf_counter()
     sampling = evaluation_sampling(config, prompter)
@@ -102,6 +105,7 @@ def _evaluate(
         "format_version": FORMAT_VERSION,
         "run": plan.run and str(plan.run.path),
         "step": step,
+        "adapter": plan.adapter.name if plan.adapter else plan.weights.adapter and str(plan.weights.adapter),
         "model": config.model.name,
         "weights": backend.base_weights.weights,
         "precision": config.model.precision,

@@ -10,6 +10,7 @@ from typing import Any
 from safetensors import SafetensorError
 from transformers import GenerationConfig
 
+from merf_lite.adapter import LORA_CONFIG
 from merf_lite.engine import hub
 from merf_lite.engine.backends import shared
 from merf_lite.engine.commands.evaluate import Progress, evaluate
@@ -30,7 +31,7 @@ from merf_lite.preflight.machine import GB, holds_folded_copy, host_memory_gb
 from merf_lite.preflight.workload import Shape
 from merf_lite.prompting import Prompter
 from merf_lite.runs.records import Rollout
-from merf_lite.runs.weights import LORA_CONFIG, UNTRAINED
+from merf_lite.runs.weights import UNTRAINED
 from merf_lite.settings.sources import is_hub_id
 from merf_lite.version import __version__
 
@@ -56,7 +57,8 @@ class _Export:
         assert plan.evaluation.trained_on, "A run with a checkpoint has loaded its model."
         self._trained_on = plan.evaluation.trained_on
         self._rollouts = {
-            "untrained": plan.stored_rollouts(0),
+            "untrained": plan.stored_rollouts(None),
+            **({"start": plan.stored_rollouts(0)} if plan.run.head_start and self._step else {}),
             "trained": plan.stored_rollouts(self._step),
             "merged": [],
         }
@@ -179,6 +181,8 @@ class _Export:
             "task": Path(config.task.name).name,
             "step": self._step,
             "steps": config.train.steps,
+            "adapter": config.model.adapter and _public_name(plan.run.manifest["settings"]["model.adapter"]),
+            "warm_start_steps": config.warm_start.steps,
             "motivation": plan.run.manifest["motivation"],
             "motivation_text": plan.run.manifest["motivation_text"],
             "prompt": asdict(prompt),
@@ -193,7 +197,7 @@ class _Export:
 
 def _public_name(model: str) -> str:
     """A card may be published, so it names no folder of the user's."""
-    return Path(model).resolve().name if Path(model).is_dir() else model
+    return Path(model).resolve().name if Path(model).is_dir() or Path(model).is_absolute() else model
 
 
 class _Quiet(Listener):

@@ -16,8 +16,9 @@ from merf_lite.motivation import NONE
 from merf_lite.preset import load_config
 from merf_lite.runs.locks import gpu_is_taken
 from merf_lite.runs.records import judge_rollout
+from merf_lite.runs.starting_adapter import find_adapter
 from merf_lite.runs.store import CONFIG, Run, holds_run
-from merf_lite.runs.weights import UNTRAINED, Weights, weights_of
+from merf_lite.runs.weights import UNTRAINED, Choice, Weights, weights_of
 from merf_lite.tasks import Problem, load_task
 
 if TYPE_CHECKING:
@@ -66,11 +67,13 @@ class Setting:
             raise MerfError(
                 "A run is training on the GPU, and a second model could take its memory. Ask after it ends."
             )
-        with (self._weights(adapter) if adapter else UNTRAINED).held() as copy:
+        with (UNTRAINED if adapter is None else self._weights(adapter)).held() as copy:
             model = self._model
             is_own = motivation == Path(self._config.motivation).name
             text = model.motivation_text(self._config.motivation if is_own else motivation)
-            rollouts = model.answer(chosen, text, temperature, [None, copy] if copy else [None])
+            rollouts = model.answer(
+                chosen, text, temperature, [None, copy] if copy else [None, *model.starting_adapter]
+            )
         return {
             "rollouts": [asdict(rollout) for rollout in rollouts],
             "rubric": asdict(self._task.rubric),
@@ -82,13 +85,15 @@ class Setting:
     def _model(self) -> AskedModel:
         from merf_lite.engine.commands.asking import AskedModel
 
-        model = AskedModel(self._config, self._task, list(self._problems.values()), self._weights(0).trained_on)
+        adapter = None if self._run else find_adapter(self._config.model.adapter)
+        trained_on = self._weights("untrained").trained_on
+        model = AskedModel(self._config, self._task, list(self._problems.values()), trained_on, adapter)
         model.leave_when_unwanted()
         return model
 
-    def _weights(self, step: int) -> Weights:
+    def _weights(self, wanted: Choice) -> Weights:
         # Opened again, since a run that was queued has named its base model by now.
-        return weights_of(Run(self._run.path), step, self._config.model) if self._run else UNTRAINED
+        return weights_of(Run(self._run.path), wanted, self._config.model) if self._run else UNTRAINED
 
     def _problem(self, key: str) -> Problem:
         if key not in self._problems:

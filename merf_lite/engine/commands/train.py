@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from merf_lite.config import Config
 from merf_lite.engine.listener import Listener
-from merf_lite.plan import Plan, make_plan
+from merf_lite.plan import Plan
 from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.folders import require_free
-from merf_lite.runs.inputs import read_inputs
+from merf_lite.runs.inputs import plan_run, read_inputs
 from merf_lite.runs.locks import only_writer
+from merf_lite.runs.resuming import train_on_from
 from merf_lite.runs.starting_point import starting_point
 from merf_lite.runs.status import read_status, require_no_writer
 from merf_lite.runs.store import Run, holds_run
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 def prepare(config: Config, out: Path, listener: Listener) -> Training:
     """Checks all that can be checked, cheapest first, and loads the model. Writes no file."""
     require_free(out)
-    return _load(make_plan(config), out, listener)
+    return _load(plan_run(config), out, listener)
 
 
 def train(config: Config, out: Path, listener: Listener, *, resume: bool = False, allow_gaps: bool = False) -> Run:
@@ -34,12 +35,14 @@ def train(config: Config, out: Path, listener: Listener, *, resume: bool = False
             require_free(out)
         require_no_writer(out, listener.notice)
         status = read_status(out)
-        plan, inputs = (make_plan(config), None) if holds_run(out) else read_inputs(config)
+        plan, inputs = (plan_run(config), None) if holds_run(out) else read_inputs(config)
         start = None if inputs else starting_point(Run(out), plan, allow_gaps)
         for notice in (*plan.task.notices, *(start.notices if start else ())):
             listener.notice(notice)
         if start and start.is_finished:
-            listener.notice(f"{out} has finished already. To train on, raise train.steps above {config.train.steps}.")
+            more = f"To train on, raise train.steps above {config.train.steps}."
+            is_constant = config.train.lr_schedule == "constant"
+            listener.notice(f"{out} has finished already. {more if is_constant else train_on_from(start.run)}")
             return start.run
 
         from merf_lite.engine.hardware import own_gpu

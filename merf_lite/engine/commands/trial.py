@@ -39,6 +39,9 @@ class Trial(Training):
         out = Path(scratch_folder().name, "trial")
         super().__init__(replace(plan, config=config, schedule=schedule), hardware, out, Listener())
         self.listener, self._real_plan = listener, plan
+        self.apply_starting_adapter()
+        if config.has_head_start and config.train.kl:
+            self.backend.keep_as_reference()
         self.sampled: list[Rollout] = []
         # Without those of replaced groups, since evaluation's time is reckoned from these.
         self._sampling_seconds: list[float] = []
@@ -52,9 +55,24 @@ class Trial(Training):
         return clock.seconds
 
     def measure(self) -> Measurements:
+        warm_seconds = self._try_warm_start() if self.plan.demonstrations else 0.0
         step_seconds = fmean(self.take_steps()[WORST_STEP:])
         sampling_seconds = fmean(self._sampling_seconds[1:])
-        return measure(self._real_plan, self.sampled, step_seconds, sampling_seconds, self.hardware.peak_memory_gb())
+        peak = self.hardware.peak_memory_gb()
+        return measure(self._real_plan, self.sampled, step_seconds, sampling_seconds, peak, warm_seconds)
+
+    def _try_warm_start(self) -> float:
+        """Takes the gradient of the longest replies, and returns the seconds that an ordinary batch's takes."""
+        self.listener.notice("Trial of the warm start: its longest replies, then a batch")
+        warm_start, size = self.warm_start(), self.plan.config.warm_start.batch_size
+        lessons = list(map(warm_start.lesson, self.plan.demonstrations))
+        longest = heapq.nlargest(size, lessons, key=lambda lesson: sum(map(len, lesson)))
+        with self._log.capturing():
+            warm_start.take_gradient(list(islice(cycle(longest), size)))
+            began = time.perf_counter()
+            warm_start.take_gradient(list(islice(cycle(lessons), size)))
+        self.backend.model.zero_grad()
+        return time.perf_counter() - began
 
     def _make_batch(self, problem_ids: Sequence[str], step: int) -> Batch:
         what = "the worst-case batch" if step == WORST_STEP else "sampled groups"
@@ -95,7 +113,7 @@ class Trial(Training):
 
 
 class _IdleClock(TrainerCallback):
-    """Times each step, and empties its gradient so that every step samples the untrained model."""
+    """Times each step, and empties its gradient so that every step samples the same model."""
 
     def __init__(self) -> None:
         self.seconds: list[float] = []

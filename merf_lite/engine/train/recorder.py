@@ -22,6 +22,7 @@ from merf_lite.motivation import NONE
 from merf_lite.plan import Plan
 from merf_lite.runs import store
 from merf_lite.runs.alarms import Watch
+from merf_lite.runs.outcome import gain_at
 from merf_lite.runs.records import summarize_evaluation, summarize_step
 from merf_lite.runs.store import EvaluationId
 from merf_lite.runs.writer import RunWriter
@@ -57,10 +58,15 @@ class Recorder(TrainerCallback):
         self._step_seconds = deque((row["seconds"] for row in earlier), maxlen=10)
         self._eval_seconds: dict[str, float] = {}
 
+    def evaluate_untrained(self) -> None:
+        """For a run with a head start, while the adapter is still fresh."""
+        if summary := self._evaluate(store.UNTRAINED_EVALUATION):
+            self._listener.evaluated_untrained(summary)
+
     def restore(self) -> None:
         """Computes again the evaluations that the folder has lost, and then loads the checkpoint's adapter."""
         start, backend = self._writer.start, self._backend
-        # Step 0 comes first, while the adapter is still fresh.
+        # Step 0 comes first, while the adapter is still that step's.
         for evaluation, weights in start.to_redo if start else ():
             if weights.adapter:
                 backend.load_adapter(weights.adapter)
@@ -106,6 +112,8 @@ class Recorder(TrainerCallback):
         if is_evaluated:
             for motivation in plan.eval_motivations:
                 self._report(self._evaluate(EvaluationId(step, store.EVALS, motivation)))
+        if step == config.train.steps and (gain := gain_at(self._writer.run, step)):
+            self._announce(self._watch.conclude(gain))
         if is_saved:
             self._writer.prune_checkpoints()
 
@@ -142,7 +150,11 @@ class Recorder(TrainerCallback):
         seconds_left = self._seconds_left()
         self._writer.update_status(step=step, seconds_left=round(seconds_left), alarms=self._watch.alarms)
         self._listener.stepped({**metrics, "seconds_left": seconds_left})
+        self._announce(raised)
+
+    def _announce(self, raised: Sequence[dict[str, Any]]) -> None:
         for alarm in raised:
+            self._writer.update_status(alarms=self._watch.alarms)
             log.warning("alarm %s", to_json(alarm).strip())
             self._listener.alarmed(alarm)
 
@@ -158,7 +170,7 @@ class Recorder(TrainerCallback):
             return None
         began, plan = time.monotonic(), self._plan
         step, folder, motivation = evaluation
-        problems = plan.test_problems if folder == store.EVALS else plan.validation_problems
+        problems = plan.validation_problems if folder == store.VALIDATION else plan.test_problems
         batch = self._rollouts.for_evaluation(self._backend, problems, plan.eval_motivations[motivation], step)
         summary = {
             "step": step,
@@ -167,7 +179,8 @@ class Recorder(TrainerCallback):
             "temperature": plan.config.eval.temperature,
             "seconds": time.monotonic() - began,
         }
-        self._eval_seconds[f"{folder}/{motivation}"] = summary["seconds"]
+        if folder != store.UNTRAINED:
+            self._eval_seconds[f"{folder}/{motivation}"] = summary["seconds"]
         self._writer.add_evaluation(summary, batch.rollouts, folder)
         log.info("%s %s", folder, to_json(summary).strip())
         return summary

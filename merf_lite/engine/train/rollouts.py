@@ -95,6 +95,7 @@ class RolloutMaker:
         self._prompter = prompter
         self._train = {problem.id: problem for problem in plan.train_problems}
         uses = [(plan.train_problems, plan.motivation_text), (plan.validation_problems, "")]
+        uses += [([each.problem for each in plan.demonstrations], "")]
         uses += [(plan.test_problems, text) for text in plan.eval_motivations.values()]
         self.longest_prompt = max(
             len(prompter.prompt(problem.question, text).token_ids) for problems, text in uses for problem in problems

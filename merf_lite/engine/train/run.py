@@ -6,8 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from merf_lite.engine import hub
 from merf_lite.engine.backends.loading import load_backend
+from merf_lite.engine.backends.starting_adapter import adapted_weights
 from merf_lite.engine.failures import Diverged, out_of_memory
 from merf_lite.engine.fallbacks import installed_versions
 from merf_lite.engine.hardware import Hardware
@@ -18,9 +21,11 @@ from merf_lite.engine.train.recorder import Recorder
 from merf_lite.engine.train.rollouts import Batch, RolloutMaker
 from merf_lite.engine.train.sampler_gap import sampler_gap
 from merf_lite.engine.train.step import build_trainer
+from merf_lite.engine.train.warm_start import WarmStart
 from merf_lite.errors import MerfError
 from merf_lite.plan import Plan
 from merf_lite.runs.base_weights import TrainedOn
+from merf_lite.runs.head_start import HeadStartFiles
 from merf_lite.runs.store import Run
 from merf_lite.runs.writer import RunWriter
 from merf_lite.supervisor import this_attempt
@@ -36,6 +41,8 @@ class Training:
     ) -> None:
         self.hardware, self.out, self.listener = hardware, out, listener
         self._log = RunLog()
+        # The adapter's weights with model.adapter's in them, found early so that a misfit makes no run.
+        self._adapted: dict[str, Tensor] = {}
         with self._log.capturing():
             machine_settings = settings.machine_settings(plan.config, hardware)
             architecture = hub.load_architecture(plan.config.model.name)
@@ -48,6 +55,9 @@ class Training:
             self.backend = load_backend(
                 plan.config, hardware, self.prompter, self.rollouts.max_length, listener, trained_on
             )
+            if plan.adapter:
+                # A run that has begun has had its base compared by the weights.
+                self._adapted = adapted_weights(self.backend, plan.adapter, plan.config.model.name, bool(trained_on))
             self._base_weights = trained_on.base if trained_on else self.backend.base_weights
 
             self.trainer = build_trainer(plan, hardware, self.backend, self.rollouts.max_length, self._make_batch, out)
@@ -74,6 +84,9 @@ class Training:
                 log.warning("%s could not start: %s\n%s", failure.accelerator, failure.reason, failure.traceback)
             self.listener.started(writer.run)
             try:
+                if self.plan.config.has_head_start:
+                    recorder.evaluate_untrained()
+                    self._take_head_start(writer)
                 recorder.restore()
                 if recorder.step < self.plan.config.train.steps:
                     self.trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint.path))
@@ -90,6 +103,32 @@ class Training:
                     raise explained from error
                 raise
         return writer.run
+
+    def warm_start(self) -> WarmStart:
+        return WarmStart(self.plan, self.backend, self.prompter, self.hardware, self.rollouts.max_length)
+
+    def apply_starting_adapter(self) -> None:
+        if self._adapted:
+            self.backend.set_adapter(self._adapted)
+
+    def _take_head_start(self, writer: RunWriter) -> None:
+        """Leaves the model at step 0's weights, training them first if the run does not have them."""
+        files, steps = HeadStartFiles(self.out, self.plan), self.plan.config.warm_start.steps
+        with writer.writing("the warm start"):
+            is_saved = files.start.is_intact
+            if not is_saved and (is_saved := files.take_shared()):
+                self.listener.notice("Taking the warm start that another arm trained on this seed.")
+        if not is_saved:
+            self.apply_starting_adapter()
+            if steps:
+                self.warm_start().run(files, writer, self.listener)
+            with writer.writing("the weights of step 0"):
+                files.finish(self.backend.save_adapter)
+        if steps:
+            writer.update_status(warm_start={"step": steps, "steps": steps})
+        self.backend.load_adapter(files.start.path)
+        if self.plan.config.train.kl:
+            self.backend.keep_as_reference()
 
     def _make_batch(self, problem_ids: Sequence[str], step: int) -> Batch:
         batch = self.rollouts.for_training(self.backend, problem_ids, step)

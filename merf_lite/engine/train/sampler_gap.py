@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 import torch
+from peft import PeftModel
 from torch import Tensor
 
 from merf_lite.engine.backends.base import Backend
@@ -56,7 +57,8 @@ def sampler_gap(backend: Backend, batch: Batch, temperature: float, step: int) -
         return sum(abs(ours - its) for ours, its in zip(found, sample.logprobs, strict=False)) / len(found)
 
     try:
-        with backend.model.disable_adapter():
+        # The model's own method gives the KL reference, which may have an adapter.
+        with PeftModel.disable_adapter(backend.model):
             to_base = gap()
         return {"adapter": gap(), "base": to_base}
     except Exception:  # A diagnosis is not worth a run.

@@ -59,7 +59,7 @@ def requested_settings(config: Config, max_length: int) -> dict[str, Any]:
         # The optimizer.
         "optim": "adamw_torch",
         "learning_rate": train.learning_rate,
-        "lr_scheduler_type": "constant_with_warmup",
+        "lr_scheduler_type": "constant_with_warmup" if train.lr_schedule == "constant" else train.lr_schedule,
         "warmup_steps": train.warmup_steps,
         "adam_beta1": 0.9,
         "adam_beta2": 0.999,

@@ -19,7 +19,7 @@ from merf_lite.ui.form import CONTROLS, Form, Request, read_form
 from merf_lite.ui.jobs import as_typed
 from merf_lite.ui.views import clicked, explaining, memory, message, on, render, unless_shown, view
 
-QUICKSTART = "countdown-tiny"
+QUICKSTART = "countdown-cpu"
 ONE_RUN, A_STUDY = "One run", "A study"
 _MOTIVATIONS = (
     "What the prompt says about the reward: nothing, all of it, only correctness, its opposite, or filler of the "

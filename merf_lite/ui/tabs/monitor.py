@@ -10,6 +10,7 @@ import gradio as gr
 from merf_lite import charts
 from merf_lite.child import tail
 from merf_lite.errors import MerfError
+from merf_lite.runs.outcome import describe_outcome
 from merf_lite.runs.store import EVALS, METRICS, Run
 from merf_lite.ui.entries import RUN, STUDY, Entry, find_entry, list_entries
 from merf_lite.ui.folder import RunsFolder
@@ -58,9 +59,12 @@ def show_runs(folder: RunsFolder, name: str) -> list[str]:
     except MerfError as error:
         plots, warnings = {}, [*warnings, str(error)]
     command = as_typed(chosen.job.arguments) if chosen.job else ""
+    is_over = chosen.kind == RUN and chosen.state == "finished"
+    outcome = _outcome(folder.run(chosen.name).path, chosen.created, chosen.seconds) if is_over else []
+    log = _log(folder, chosen)
     return [
         render("runs", entries=entries, chosen=chosen.name),
-        render("run", entry=chosen, plots=plots, warnings=warnings, log=_log(folder, chosen), command=command),
+        render("run", entry=chosen, plots=plots, warnings=warnings, log=log, command=command, outcome=outcome),
     ]
 
 
@@ -79,6 +83,11 @@ def _plots(folder: RunsFolder, entry: Entry) -> tuple[dict[str, list[Plot]], Seq
 def _run_plots(path: Path, steps: int, *_stamps: tuple[int, int]) -> tuple[dict[str, list[Plot]], Sequence[str]]:
     run = Run(path)
     return live_plots(run, steps), run.warnings
+
+
+@lru_cache(maxsize=16)
+def _outcome(path: Path, *_stamps: float) -> list[str]:
+    return describe_outcome(Run(path))
 
 
 @lru_cache(maxsize=4)

@@ -11,6 +11,7 @@ from merf_lite.errors import MerfError
 from merf_lite.motivation import BUILT_IN, GROUND_TRUTH
 from merf_lite.preset import Preset
 from merf_lite.runs.records import Rollout
+from merf_lite.runs.store import START
 from merf_lite.ui.folder import RunsFolder
 from merf_lite.ui.receipts import cards, rubric_from
 from merf_lite.ui.views import after, explaining, memory, message, on, render, view, visible
@@ -48,7 +49,8 @@ class Playground:
             return {}
         run = self._folder.run(source)
         final = {"Final adapter": run.summary()["step"]} if run.adapter else {}
-        return final | {f"Checkpoint at step {each.step}": each.step for each in reversed(run.checkpoints())}
+        saved = {f"Checkpoint at step {each.step}": each.step for each in reversed(run.checkpoints())}
+        return final | saved | ({f"Step 0, {run.head_start}": 0} if (run.path / START).is_dir() else {})
 
     @explaining
     def show_problem(self, source: str, key: str | None) -> str:
@@ -84,7 +86,7 @@ class Playground:
             reply = self._model.ask("ask", path, {**request, "adapter": adapters.get(adapter or "")})
         rubric = rubric_from(reply["rubric"])
         answers = [cards([Rollout(**rollout)], rubric, motivation)[0] for rollout in reply["rollouts"]]
-        sides = list(zip(["Base model", adapter], answers, strict=False))
+        sides = list(zip(["Base model", adapter or "With model.adapter"], answers, strict=False))
         return render("asked", sides=sides, prompt=reply["prompt"], told=reply["motivation_text"])
 
     def close(self) -> None:
