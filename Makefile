@@ -8,7 +8,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxpro
 .PHONY: quickstart test test-slow lint pins
 
 quickstart: .venv/installed
-	$(BIN)/merf-lite train --preset countdown-tiny
+	$(BIN)/merf-lite train --preset countdown-cpu
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow"

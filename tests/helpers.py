@@ -37,6 +37,16 @@ SMALL = {
     "engine.backend": "transformers",
     "engine.dtype": "float32",
 }
+# Two numbers keep the solver's replies short, at a byte a token.
+WARM = {
+    "task.numbers": 2,
+    "task.operators": "+,-",
+    "warm_start.steps": 4,
+    "warm_start.batch_size": 3,
+    "warm_start.learning_rate": 0.01,
+    "train.max_new_tokens": 72,
+    "train.kl": 0.5,
+}
 
 
 def small_config(model, overrides=None):
@@ -77,6 +87,16 @@ class StopsAt(Listener):
         self.step = step
 
     def stepped(self, metrics):
+        if metrics["step"] == self.step:
+            signal.raise_signal(signal.SIGINT)
+
+
+class StopsWarmStartAt(Notices):
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+
+    def warmed(self, metrics):
         if metrics["step"] == self.step:
             signal.raise_signal(signal.SIGINT)
 

@@ -22,7 +22,7 @@ from merf_lite.runs.store import Run
 from merf_lite.runs.tables import read_rollouts
 from tests import posing
 from tests.engine.updates import distance
-from tests.helpers import ROOT, SMALL, as_arguments, needs_posing, python, results_of
+from tests.helpers import ROOT, SMALL, WARM, as_arguments, needs_posing, python, results_of
 
 pytestmark = [pytest.mark.slow, needs_posing]
 
@@ -103,6 +103,16 @@ def test_a_merged_export_is_the_adapter_on_unsloths_copy(environment, run, prequ
         assert (
             distance(AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)(ids).logits, expected) < 0.02
         )
+
+
+def test_vllm_samples_a_run_that_starts_from_an_adapter_and_a_warm_start(environment, run, tmp_path):
+    head_start = {"model.adapter": run.path, "lora.rank": 2, "train.steps": 2, "train.sampler_correction": True}
+    merf_lite(environment, *train(tmp_path, WARM | head_start))
+    second = Run(tmp_path)
+    assert (second.manifest["generation"], second.config().lora.rank) == ("vLLM", 4)
+    assert second.metrics()[0]["kl"] < 1e-5 < second.metrics()[1]["kl"]
+    assert all(row["sampler_correction"]["gap"] < 0.01 for row in second.metrics())
+    assert [each.text for each in second.untrained_rollouts()] != [each.text for each in second.eval_rollouts(0)]
 
 
 def test_a_resume_in_float32_keeps_unsloths_copy(environment, run, tmp_path):

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import torch
 
 from tests import posing
-from tests.helpers import ROOT, Notices, StopsAt, prepare, python, results_of, small_config
+from tests.helpers import ROOT, Notices, StopsAt, StopsWarmStartAt, prepare, python, results_of, small_config
 
 # Completions so short that about half of the groups hold no answer, and tie.
 SOME_TIED = {
@@ -108,6 +108,17 @@ def one_pass(model, overrides):
     return {"logits": logits.detach(), "gradient": gradient, "kernels": ran}
 
 
+def warm_gradient(model, overrides):
+    """The warm start's, without the loss scale."""
+    with tempfile.TemporaryDirectory() as out:
+        training = prepare(model, Path(out), overrides)
+    adapter, warm_start = fixed_adapter(training.backend.model), training.warm_start()
+    scaler = warm_start._scaler
+    scaler._init_scale = 256.0
+    loss = warm_start.take_gradient([warm_start.lesson(each) for each in next(training.plan.warm_start_batches())])
+    return {"loss": loss, "gradient": torch.cat([weight.grad.flatten() for weight in adapter]) / scaler.get_scale()}
+
+
 def base_weights(model, overrides):
     """What each 4-bit layer unpacks to."""
     with tempfile.TemporaryDirectory() as out:
@@ -126,8 +137,9 @@ def unbroken_and_resumed(model, overrides):
 
     config = small_config(model, overrides)
     with tempfile.TemporaryDirectory() as unbroken, tempfile.TemporaryDirectory() as resumed:
-        with suppress(KeyboardInterrupt):
-            train_command.train(config, Path(resumed), StopsAt(2))
+        for stopper in [StopsWarmStartAt(3)] * bool(config.warm_start.steps) + [StopsAt(2)]:
+            with suppress(KeyboardInterrupt):
+                train_command.train(config, Path(resumed), stopper, resume=True)
         runs = [train_command.train(config, Path(out), Notices(), resume=True) for out in (unbroken, resumed)]
         return [results_of(run) for run in runs], runs[1].manifest
 

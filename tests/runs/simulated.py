@@ -31,6 +31,8 @@ class Habits:
     # One answer for every problem, and one reply for a whole group.
     answer: str | None = None
     repeats: bool = False
+    length: int = 100
+    thinks: bool = True
 
 
 def healthy(step):
@@ -78,11 +80,11 @@ def _group(habits, step, group, draw):
             CORRECTNESS: "correct" if solved else "wrong" if formatted else "unread",
         }
         points = {name: POINTS[name][outcome] for name, outcome in outcomes.items()}
-        text = str(draw.random())
+        text = f"<think>{'Working. ' * habits.thinks}</think>{draw.random()}"
         answer = None if not formatted else text if habits.answer is None else habits.answer
         return Rollout(
             step, group, "", True, text, answer, outcomes, points, {},
-            reward=sum(points.values()), solved=solved, tokens=100, entropy=habits.entropy,
+            reward=sum(points.values()), solved=solved, tokens=habits.length, entropy=habits.entropy,
             ended="length" if draw.random() < habits.truncated else "stop_token",
             timed_out=draw.random() < habits.timed_out,
         )  # fmt: skip

@@ -9,6 +9,7 @@ from merf_lite import open_run
 from merf_lite.preset import DEFAULTS
 from merf_lite.rubric import Criterion, Outcome, Rubric
 from merf_lite.runs.alarms import Watch
+from merf_lite.runs.outcome import Gain
 from merf_lite.runs.writer import to_json
 from merf_lite.tasks import load_task
 from tests.helpers import ROOT, STORED_RUN, small_config
@@ -40,6 +41,9 @@ FAULTS = {
     "entropy": (changing(30, entropy=0.01), ["entropy_collapse"], 30, 46),
     "never in the format": (lambda _: Habits(format=0), ["too_hard", "constant_criterion"], 8, 8),
     "always in the format": (lambda _: Habits(format=1), ["constant_criterion"], 25, 35),
+    "flat": (lambda _: Habits(format=0.9), ["not_learning"], 100, 200),
+    "an empty think block": (changing(30, Habits(length=300), length=45, thinks=False), ["lost_reasoning"], 30, 34),
+    "a shrinking reply": (changing(30, Habits(length=300), length=15), ["lost_reasoning"], 30, 34),
     "only the format": (learning_only_the_format(-20), ["reward_without_accuracy"], 10, 10),
 }
 
@@ -52,7 +56,7 @@ def test_a_fault_raises_its_own_alarm_in_time(fault):
     assert earliest <= raised[names[0]]["step"] <= latest
     for alarm in raised.values():
         assert list(alarm) == ["name", "step", "message", "remedy"]
-        assert set(re.findall(r"\b(?:train|prompt|engine)\.\w+", alarm["remedy"])) <= set(DEFAULTS)
+        assert set(re.findall(r"\b(?:train|prompt|engine|warm_start)\.\w+", alarm["remedy"])) <= set(DEFAULTS)
 
 
 @pytest.mark.parametrize(("prompts", "seed"), [(2, 0), (2, 1), (4, 0), (4, 1), (8, 0), (8, 1), (16, 0)])
@@ -131,3 +135,20 @@ def test_the_stored_runs_rows_are_read():
 def test_the_docs_list_every_alarm():
     documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "alarms.md").read_text("utf-8"), re.MULTILINE))
     assert documented == {name for _, names, _, _ in FAULTS.values() for name in names} | {"stale_sampler"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_300_flat_steps_never_pass_in_silence(seed):
+    assert "not_learning" in alarms(lambda _: Habits(format=0.9), 300, prompts=4, seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("steps", "before", "after", "is_raised"),
+    [(12, 0.1, 0.1, True), (12, 0.5, 0.3, True), (12, 0.1, 0.2, False), (12, 0.95, 0.95, False), (3, 0.1, 0.1, False)],
+)
+def test_a_run_that_ends_where_it_began_is_told(steps, before, after, is_raised):
+    watching = watch()
+    for row in rows(healthy, steps):
+        watching.observe(row)
+    raised = watching.conclude(Gain(before, after, 0.04, (-1, 1)))
+    assert [alarm["name"] for alarm in raised] == ["not_learning"] * is_raised

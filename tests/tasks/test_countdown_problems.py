@@ -91,7 +91,7 @@ def test_too_few_problems():
         countdown(numbers=[2], max_number=2).train_problems()
 
 
-def test_trivial_accuracy_is_the_share_of_sums():
+def test_with_two_numbers_the_best_fixed_expression_is_their_sum():
     task = countdown(**TWO_NUMBERS)
     test = task.test_problems(100)
     assert task.trivial_accuracy(test) == fmean(sum(each.data["nums"]) == each.data["target"] for each in test)

@@ -16,14 +16,14 @@ MODELS = SHAPES | {
     "deepseek-ai/DeepSeek-R1-Distill-Llama-8B": SHAPES["meta-llama/Llama-3.1-8B-Instruct"],
 }
 # Generous guesses at the longest prompt, in tokens.
-PROMPTS = {"knights": PromptLengths(600, 250), "math": PromptLengths(1800, 250)}
-PRESETS = [preset for preset in list_presets() if preset.task in PROMPTS]
+PROMPTS = {"knights": PromptLengths(600, 250), "math": PromptLengths(1800, 250), "countdown": PromptLengths(220, 180)}
+PRESETS = [preset for preset in list_presets() if "any CPU" not in preset.about]
 
 
 @pytest.mark.parametrize("preset", PRESETS, ids=lambda preset: preset.name)
 @pytest.mark.parametrize(("backend", "vllm"), [("unsloth", True), ("unsloth", False), ("transformers", False)])
 def test_each_fits_the_card_that_it_names(preset, backend, vllm):
-    card = gpu(int(re.search(r"Hardware: a (\d+) GB", preset.about)[1]), backend, vllm)
+    card = gpu(int(re.search(r"Hardware: an? (\d+) GB", preset.about)[1]), backend, vllm)
     fit = fit_memory(load_config(preset.name), Workload(MODELS[preset.model], PROMPTS[preset.task]), card)
     assert fit.fits, fit.overrides
 
@@ -33,3 +33,8 @@ def test_the_table_presets_keep_the_papers_batch_and_whole_test_sets():
         config = load_config(name)
         assert (config.train.prompts_per_step, config.train.group_size, config.train.kl) == (16, 8, 0.001)
         assert config.eval.problems == problems
+
+
+def test_only_presets_that_say_so_have_a_warm_start():
+    warm = [preset.name for preset in list_presets() if load_config(preset.name).has_head_start]
+    assert warm == ["countdown-cpu", "countdown-warm-1.7b", "knights-warm-1.7b"]

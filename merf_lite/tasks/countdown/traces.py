@@ -1,7 +1,8 @@
 """Writes out a search for a Countdown solution, for a warm start to imitate.
 
-A line is one attempt, worked out an operation at a time: `9+7-3=16-3=13 no`. Attempts come in a fixed order, simplest
-first. A search that is too long to write keeps only the attempts that came nearer than any before them.
+A line is one attempt, worked out an operation at a time: `9+7-3=16-3=13 vs 5 no`. With the target beside the result,
+a small model learns to compare them sooner. Attempts come in a fixed order, simplest first. A search that is too long
+to write keeps only the attempts that came nearer than any before them.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -27,8 +28,8 @@ def search_trace(numbers: Sequence[int], target: int, operators: Collection[str]
     for tree, value in _attempts(values, operators):
         term = _filled(tree, values)
         if value == target:
-            lines = [f"{_worked(each)} no" for each in _abridged(dead_ends)]
-            return tagged(_write(term), "\n".join([*lines, f"{_worked(term)} yes"]))
+            lines = [f"{_worked(each)} vs {target} no" for each in _abridged(dead_ends)]
+            return tagged(_write(term), "\n".join([*lines, f"{_worked(term)} vs {target} yes"]))
         dead_ends[term] = abs(value - target)
     return None
 

@@ -87,6 +87,9 @@ def _records(document: Any, columns: set[str]) -> list[Any]:
     values = list(document.values())
     if isinstance(document.get("columns"), list) and _is_list_of(document.get("data"), list):
         return [dict(zip(map(str, document["columns"]), cells, strict=False)) for cells in document["data"]]
+    is_chat = any(_is_list_of(value, dict) and _names_any(value[0], {"role", "from"}) for value in values)
+    if is_chat and _names_any(document, columns):
+        return [document]
     if values and all(isinstance(value, list) for value in values) and _names_any(document, columns):
         return _transposed({name: dict(enumerate(cells)) for name, cells in document.items()})
     if values and all(isinstance(value, dict) for value in values):

@@ -8,7 +8,7 @@ from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.random_model import TINY_FOR_VLLM
 from tests.engine import updates
-from tests.helpers import needs_posing, prepare
+from tests.helpers import WARM, needs_posing, prepare
 
 pytestmark = [pytest.mark.slow, needs_posing]
 
@@ -50,6 +50,8 @@ def under_unsloth(model_of, tmp_path_factory):
         "quantized by Unsloth": ("base_weights", quantized_on_loading),
         "resume": ("unbroken_and_resumed", RESUME),
         "resume with tied options": ("unbroken_and_resumed", updates.BOTH_TIED_OPTIONS),
+        "warm gradient": ("warm_gradient", WARM | {"engine.micro_batch_tokens": 1200}),
+        "resume with a warm start": ("unbroken_and_resumed", WARM | {"train.steps": 3, "warm_start.steps": 6}),
         "all skipped": ("ours", ALL_SKIPPED),
         "kernels": ("one_pass", {}),
     }
@@ -141,3 +143,16 @@ def test_the_real_triton_kernels_give_transformers_logits_and_gradient(under_uns
 def test_padding_is_no_real_token(under_unsloth):
     unsloth = under_unsloth["paper"]
     assert unsloth["pad_token_id"] not in {*unsloth["prompts"][0], *unsloth["manifest"]["prompt"]["stop_token_ids"]}
+
+
+def test_the_warm_starts_gradient_is_the_transformers_backends(under_unsloth, prequantized):
+    found, expected = under_unsloth["warm gradient"], updates.warm_gradient(prequantized, COMMON | WARM)
+    assert found["loss"] == pytest.approx(expected["loss"], rel=1e-3)
+    assert updates.distance(found["gradient"], expected["gradient"]) < 0.01
+
+
+def test_a_warm_start_resumes_and_is_the_kl_reference(under_unsloth):
+    (unbroken, resumed), manifest = under_unsloth["resume with a warm start"]
+    assert [start["step"] for start in manifest["starts"]] == [0, 0, 2]
+    assert resumed | {"checkpoints": None} == unbroken | {"checkpoints": None}
+    assert resumed["metrics"][0]["kl"] < 1e-5 < resumed["metrics"][-1]["kl"]

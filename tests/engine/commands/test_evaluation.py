@@ -63,11 +63,11 @@ def test_the_trivial_strategy_is_scored_on_the_same_problems(finished_run):
         finished_run.path, overrides={"eval.problems": 40, "eval.samples": 1, "train.max_new_tokens": 1}
     )
     trivial = evaluation.evaluate(planned, Listener()).result["trivial_strategy"]
-    sums = {}
+    slices = {}
     for problem in planned.problems:
-        sums.setdefault(problem.slice, []).append(sum(problem.data["nums"]) == problem.data["target"])
-    assert trivial["slices"] == {name: sum(each) / len(each) for name, each in sums.items()}
-    assert trivial["pass@1"] == pytest.approx(sum(map(sum, sums.values())) / 40)
+        slices.setdefault(problem.slice, []).append(problem)
+    assert trivial["slices"] == {name: planned.task.trivial_accuracy(each) for name, each in slices.items()}
+    assert trivial["pass@1"] == pytest.approx(planned.task.trivial_accuracy(planned.problems))
     assert trivial["pass@1"] > 0
 
 

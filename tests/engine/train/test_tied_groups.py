@@ -132,5 +132,5 @@ def test_a_run_stored_without_these_settings_resumes_with_them_off(models, tmp_p
 
 
 def test_the_papers_presets_keep_their_tied_groups():
-    trains = [load_config(preset.name).train for preset in list_presets() if preset.name != "countdown-tiny"]
+    trains = [load_config(preset.name).train for preset in list_presets() if "any CPU" not in preset.about]
     assert {(train.skip_tied, train.replace_tied) for train in trains} == {(False, 0)}

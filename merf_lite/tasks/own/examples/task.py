@@ -44,6 +44,12 @@ def problems() -> Iterator[dict[str, str]]:
             }
 
 
+def worked_reply(problem: Problem) -> str:
+    """Optional: a reply for a warm start (warm_start.steps) to imitate."""
+    steps = " ".join(f"The smallest left is {number}." for number in problem.answer.split(", "))
+    return f"<think>{steps}</think>\n<answer>{problem.answer}</answer>"
+
+
 def judge(problem: Problem, completion: str) -> dict[str, str]:
     """Returns an outcome's name for each criterion. A completion can be any text at all: never evaluate it."""
     answer = last_answer(completion)

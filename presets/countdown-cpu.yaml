@@ -1,0 +1,39 @@
+# Hardware: any CPU.
+# Time: TODO
+# Result: TODO
+
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  precision: nf4
+motivation: ground-truth
+task:
+  name: countdown
+  numbers: [3]
+  max_number: 9
+  min_target: 1
+  operators: ["+", "-"]
+  descending: true
+lora:
+  rank: 16
+  alpha: 32
+warm_start:
+  steps: 40
+  batch_size: 4
+  learning_rate: 2e-3
+train:
+  steps: 16
+  prompts_per_step: 4
+  group_size: 8
+  max_new_tokens: 120
+  learning_rate: 1e-4
+  kl: 0
+  skip_tied: true
+  checkpoint_every: 8
+eval:
+  problems: 100
+  every: 0
+  validation_problems: 0
+engine:
+  gradient_checkpointing: false
+  micro_batch_tokens: 2560
+  sample_batch: 100
