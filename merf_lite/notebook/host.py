@@ -60,7 +60,7 @@ def set_up(folder: str | Path | None = None, *, repair: bool | None = None) -> H
         raise MerfError(f"Cannot make {host.runs}: {error.strerror}. Give set_up another folder.") from None
     print(f"Runs go to {host.runs}. {_KEEPING.get(name, '') if folder is None else ''}".strip())
     if not host.has_gpu:
-        print(f"There is no GPU, so only countdown-tiny's model is practical. {_GETTING_A_GPU.get(name, '')}".strip())
+        print(f"There is no GPU, so only a 135M model is practical. {_GETTING_A_GPU.get(name, '')}".strip())
         if waiting := _unfinished_on_a_gpu(host.runs):
             print(f"Unfinished, and waiting for a session with a GPU: {', '.join(waiting)}.")
     return host

@@ -38,6 +38,9 @@ def _smaller(config):
         section, name = key.split(".")
         if getattr(getattr(config, section), name, 0) > most:
             changes[key] = most
+    if config.warm_start.steps:
+        # The tiny model's tokens are bytes, and a reply must fit.
+        changes |= {"warm_start.steps": 2, "warm_start.batch_size": 2, "train.max_new_tokens": 90}
     # A few steps stay, since a snippet may read the last. More steps stay more, so that a resume trains on.
     if config.train.steps > _FEW_STEPS:
         changes["train.steps"] = min(2 + config.train.steps // 500, _FEW_STEPS)

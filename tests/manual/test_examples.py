@@ -23,7 +23,7 @@ from tests.serving import first_page
 BENCHMARK = r"python (?:-m )?(benchmarks(?:[./]\w+)+)"
 NOT_RUN = {
     BENCHMARK: "A benchmark takes minutes, or a GPU. engine/test_gpu_check.py covers gpu_check.py.",
-    r"^make (quickstart|test)\b": "CI is itself run by make, and test_real_model.py trains countdown-tiny.",
+    r"^make (quickstart|test)\b": "CI is itself run by make, and warm-start.md runs the quickstart's command.",
     r"^source \.venv/": "It is for the environment that make sets up.",
     r"^pip install ": "It changes the environment. test_packaging.py installs the project.",
     r"^uv pip compile ": "It needs uv and the package index.",

@@ -10,17 +10,17 @@ import pytest
 from nbclient import NotebookClient
 
 import merf_lite
-from tests.helpers import ROOT, SMALL
+from tests.helpers import ROOT, SMALL, WARM
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
-def execute(name, folder, model, more="", again=False):
+def execute(name, folder, model, more="", again=False, changes=None):
     """Returns all that the notebook showed. With `again`, the cells after its settings then run a second time."""
     book = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", 4)
     place = 1 + next(i for i, cell in enumerate(book.cells) if "parameters" in cell.metadata.get("tags", ()))
     rest = [nbformat.v4.new_code_cell(cell.source) for cell in book.cells[place:] if cell.cell_type == "code"]
-    settings = {**SMALL, "model.name": str(model), "train.steps": 2}
+    settings = {**SMALL, "model.name": str(model), "train.steps": 2, **(changes or {})}
     book.cells[place:place] = [nbformat.v4.new_code_cell(f"SETTINGS = {settings!r}\n{more}")]
     book.cells += rest if again else []
     NotebookClient(book, timeout=1200, startup_timeout=300, resources={"metadata": {"path": folder}}).execute()
@@ -30,8 +30,8 @@ def execute(name, folder, model, more="", again=False):
 
 @pytest.mark.slow
 def test_quickstart(models, tmp_path):
-    shown = execute("quickstart", tmp_path, models(), again=True)
-    for part in ("no GPU", "2/2", "Plotly.newPlot", "rollout of step 2", "Untrained"):
+    shown = execute("quickstart", tmp_path, models(), again=True, changes=WARM)
+    for part in ("no GPU", "2/2", "Plotly.newPlot", "rollout of step 2", "Untrained", "Warm-started"):
         assert part in shown
     assert "| Merged model |" in shown
     assert "finished already" in shown

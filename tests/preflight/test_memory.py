@@ -63,3 +63,12 @@ def test_vllm_is_asked_for_no_more_rollouts_than_its_cache_holds(preset, gb):
     assert tokens * 4 * shape.layers * shape.keys / 1e9 < estimate.parts_gb["vllm"] - 1.5
     assert rollouts > train.group_size
     assert config.engine.vllm_memory - estimate.least_vllm_share > 0.1
+
+
+@pytest.mark.parametrize("machine", [cpu(64), gpu(15, "transformers"), gpu(15)])
+def test_a_warm_start_counts_where_its_pass_is_the_largest(machine):
+    small = changed(CONFIG, {"train.group_size": 2, "train.prompts_per_step": 1, "engine.sample_batch": 2})
+    warm = changed(small, {"warm_start.steps": 1, "warm_start.batch_size": 8})
+    before, after = (estimate_memory(config, WORKLOAD, machine).parts_gb for config in (small, warm))
+    assert after["warm start"] > before["training"]
+    assert after["adapter"] == pytest.approx(1.5 * before["adapter"])

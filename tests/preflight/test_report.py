@@ -41,3 +41,10 @@ def test_only_errors_are_refused():
     assert report.as_json()["ok"] is False
     with pytest.raises(MerfError, match=r"never cut.*also training problems"):
         refuse_errors(report.findings)
+
+
+@pytest.mark.parametrize(("rate", "warnings"), [(5e-7, 1), (1e-6, 1), (5e-6, 0)])
+def test_a_rate_for_full_fine_tuning_is_pointed_out(rate, warnings):
+    report = check_plan(make_plan(small_config("unused", {"train.learning_rate": rate})), cpu(8), None, 50, 100)
+    found = [finding for finding in report.findings if finding.name == "learning_rate"]
+    assert [(each.level, "train.learning_rate=2e-5" in each.remedy) for each in found] == [("warning", True)] * warnings

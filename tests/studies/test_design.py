@@ -154,3 +154,12 @@ def test_a_built_in_study_gives_a_verdict_against_none(name):
     design = make_design(name)
     assert design.baseline == "none"
     assert design.seeds >= 3
+
+
+@pytest.mark.parametrize(
+    ("change", "is_shared"),
+    [({"motivation": "none"}, True), ({"warm_start.steps": 0}, False), ({"prompt.system": "Think."}, False)],
+)
+def test_an_arm_with_another_warm_start_is_noted(change, is_shared):
+    first, second = checked_arms({"a": {}, "b": change}, {"warm_start.steps": 2, "prompt.prefill": "<think>"})
+    assert ("warm start" not in second.unshared(first)) == is_shared

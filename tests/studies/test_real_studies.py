@@ -10,11 +10,12 @@ import time
 import psutil
 import pytest
 
+import merf_lite
 from merf_lite.errors import MerfError
 from merf_lite.runs.store import Run
 from merf_lite.studies.cluster import RayRunner
 from merf_lite.studies.report import report
-from tests.helpers import ROOT, SMALL, as_arguments
+from tests.helpers import ROOT, SMALL, WARM, as_arguments
 from tests.studies.ray_cluster import ray_cluster
 
 STEPS = 12
@@ -138,3 +139,15 @@ def test_without_ray_the_remedy_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(MerfError, match="pip install ray"):
         RayRunner("auto")
+
+
+@pytest.mark.slow
+def test_arms_that_run_at_once_end_with_one_warm_start(models, tmp_path):
+    settings = SMALL | WARM | {"model.name": models()}
+    found = merf_lite.study("countdown-1.5b", out=tmp_path, seeds=1, overrides=settings, jobs=2, progress=None)
+    (shared,) = (tmp_path / "warm-starts").iterdir()
+    starts = [shared, *(runs[0].path / "start" for runs in found.runs().values())]
+    assert len({(each / "adapter_model.safetensors").read_bytes() for each in starts}) == 1
+    assert (found.data["complete"], found.data["arms"][1]["before_grpo"]) == (True, 0)
+    assert "before GRPO" in found.markdown()
+    assert not any("does not share" in note for note in found.data["notes"])

@@ -2,7 +2,7 @@
 
 import re
 from fractions import Fraction
-from itertools import product
+from itertools import permutations, product
 
 import pytest
 
@@ -19,6 +19,10 @@ def value(expression):
     return eval(re.sub(r"\d+", r"Fraction(\g<0>)", expression), {"Fraction": Fraction})
 
 
+def is_written(pair, operation):
+    return any(operation.replace("(", "").replace(")", "") == f"{pair[0]}{sign}{pair[1]}" for sign in "+-*/")
+
+
 def lines_of(reply):
     return reply.removeprefix("<think>").partition("</think>")[0].splitlines()
 
@@ -29,7 +33,7 @@ def is_solved(task, problem):
 
 def test_a_countdown_trace_tries_until_it_hits():
     assert search_trace([3, 9, 7], 13, "+-") == (
-        "<think>9+7+3=16+3=19 vs 13 no\n9+7-3=16-3=13 vs 13 yes</think>\n<answer>9+7-3</answer>"
+        "<think>9+7=16,16+3=19 vs 13 no\n9+7=16,16-3=13 vs 13 yes</think>\n<answer>9+7-3</answer>"
     )
 
 
@@ -44,8 +48,13 @@ def test_every_line_of_a_countdown_trace_is_true(settings):
         assert len(set(lines)) == len(lines) <= MOST_DEAD_ENDS + 1
         for line in lines:
             chain, _, target, verdict = line.split()
-            (result,) = {value(step) for step in chain.split("=")}
-            assert sorted(map(int, re.findall(r"\d+", chain.split("=")[0]))) == sorted(problem.data["nums"])
+            left = list(map(Fraction, problem.data["nums"]))
+            for step in chain.split(","):
+                operation, result = step.split("=")
+                assert value(operation) == (result := value(result))
+                operands = next(pair for pair in permutations(left, 2) if is_written(pair, operation))
+                left.remove(operands[0]), left.remove(operands[1]), left.append(result)
+            assert left == [result]
             assert int(target) == problem.data["target"]
             assert (verdict == "yes") == (result == int(target)) == (line == lines[-1])
     assert lengths >= {1, 2, 3, 4}
@@ -53,7 +62,7 @@ def test_every_line_of_a_countdown_trace_is_true(settings):
 
 def test_fractions_and_negative_numbers_on_the_way_are_written_truly():
     for line in lines_of(search_trace([3, 3, 8, 8], 24, "+-*/")) + lines_of(search_trace([1, 2, 9], -17, "+-*/")):
-        assert len({value(step) for step in line.split()[0].split("=")}) == 1
+        assert all(len(set(map(value, step.split("=")))) == 1 for step in line.split()[0].split(","))
 
 
 @pytest.mark.parametrize(("numbers", "target"), [([1, 1, 1], 50), ([1, 2, 3, 4, 5], 15)])

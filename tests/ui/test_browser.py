@@ -99,7 +99,7 @@ def has_torch(process):
 def test_a_run_from_its_launch_to_the_playground(browser, launching, tmp_path):
     runs = tmp_path / "runs"
     with launching, opened(browser, launching) as page:
-        expect(page.get_by_role("button", name="Start countdown-tiny")).to_be_visible()
+        expect(page.get_by_role("button", name="Start countdown-cpu")).to_be_visible()
         field(page, "Steps").fill("lots")
         press(page, "Launch")
         expect(page.locator("#form-problems")).to_contain_text("train.steps cannot be 'lots'")
@@ -266,9 +266,9 @@ def test_two_tabs_read_on_their_own_and_text_stays_text(browser, reading):
 
 def test_the_first_screen_starts_the_quickstart_in_one_click(browser, launching, tmp_path):
     with launching, opened(browser, launching) as page:
-        page.get_by_role("button", name="Start countdown-tiny").dblclick()
-        expect(page.locator("#run .command")).to_contain_text("merf-lite train --preset countdown-tiny --out")
-        assert list(RunsFolder(tmp_path / "runs").jobs.all()) == ["countdown-tiny"]
+        page.get_by_role("button", name="Start countdown-cpu").dblclick()
+        expect(page.locator("#run .command")).to_contain_text("merf-lite train --preset countdown-cpu --out")
+        assert list(RunsFolder(tmp_path / "runs").jobs.all()) == ["countdown-cpu"]
 
 
 def test_an_open_page_reloads_after_a_restart(browser, launching):

@@ -157,3 +157,15 @@ def test_an_upload_that_is_no_table_of_questions_says_so(folder, tmp_path):
     form = typed().with_questions(uploads.save(tmp_path / "fruit.csv", folder.path))
     with pytest.raises(MerfError, match="colour"):
         uploads.summarize(read_form(form, folder.path).config.task)
+
+
+@pytest.mark.parametrize("rest", ["model: {adapter: /etc/lora}", "warm_start: {steps: 1, file: /etc/passwd}"])
+def test_a_head_start_cannot_reach_outside_the_runs_folder(rest, folder):
+    with pytest.raises(MerfError, match="must be a hub id, or a file inside"):
+        read_form(typed(rest), folder.path)
+
+
+def test_a_table_goes_without_the_presets_warm_start(folder):
+    form = Form.of_preset("countdown-cpu").with_questions(folder.path / "mine.csv")
+    assert read_form(form, folder.path).config.warm_start.steps == 0
+    assert read_form(form.with_preset_task(), folder.path).arguments == ["--preset", "countdown-cpu"]

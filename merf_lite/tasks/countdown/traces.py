@@ -1,8 +1,8 @@
 """Writes out a search for a Countdown solution, for a warm start to imitate.
 
-A line is one attempt, worked out an operation at a time: `9+7-3=16-3=13 vs 5 no`. With the target beside the result,
-a small model learns to compare them sooner. Attempts come in a fixed order, simplest first. A search that is too long
-to write keeps only the attempts that came nearer than any before them.
+A line is one attempt: `9-7=2,2+3=5 vs 8 no`. A small model knows single operations best, and learns to compare sooner
+with the target beside the result. Attempts come in a fixed order, simplest first. A search that is too long to write
+keeps only the attempts that came nearer than any before them.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -54,20 +54,26 @@ def _abridged(dead_ends: dict[Term, Fraction]) -> list[Term]:
 
 
 def _filled(tree: Tree, values: list[Fraction]) -> Term:
-    return values[tree] if isinstance(tree, int) else (tree[0], _filled(tree[1], values), _filled(tree[2], values))
+    if isinstance(tree, int):
+        return values[tree]
+    match term := (tree[0], _filled(tree[1], values), _filled(tree[2], values)):
+        case ("+", ("-", Fraction() as small, Fraction() as large), other) if small < large:
+            return "-", ("+", small, other), large
+    return term
 
 
 def _worked(term: Term) -> str:
-    return _write(term) if isinstance(term, Fraction) else f"{_write(term)}={_worked(_reduced(term))}"
+    steps = []
 
+    def result(part: Term) -> Fraction:
+        if isinstance(part, Fraction):
+            return part
+        sign, left, right = part[0], result(part[1]), result(part[2])
+        steps.append(f"{_write((sign, left, right))}={OPERATIONS[sign](left, right)}")
+        return OPERATIONS[sign](left, right)
 
-def _reduced(term: Term) -> Term:
-    """With its first operation done."""
-    assert isinstance(term, tuple)
-    sign, left, right = term
-    if isinstance(left, tuple):
-        return sign, _reduced(left), right
-    return (sign, left, _reduced(right)) if isinstance(right, tuple) else OPERATIONS[sign](left, right)
+    result(term)
+    return ",".join(steps)
 
 
 def _write(term: Term, least: int = 0) -> str:
