@@ -17,18 +17,19 @@ lora:
   rank: 16
   alpha: 32
 warm_start:
-  steps: 40
+  steps: 30
   batch_size: 4
   learning_rate: 2e-3
 train:
-  steps: 16
-  prompts_per_step: 4
-  group_size: 8
-  max_new_tokens: 120
-  learning_rate: 1e-4
+  steps: 12
+  prompts_per_step: 6
+  group_size: 6
+  max_new_tokens: 112
+  temperature: 1.25
+  learning_rate: 4e-5
   kl: 0
   skip_tied: true
-  checkpoint_every: 8
+  checkpoint_every: 6
 eval:
   problems: 100
   every: 0
