@@ -44,6 +44,8 @@ def choose_demonstrations(
     """As many as the warm start has room for, in an order that depends on the seed alone."""
     settings = config.warm_start
     if not settings.steps:
+        if settings.file:
+            task.notice(f"warm_start.steps is 0, so {settings.file} is not used.")
         return []
     rng = random.Random(stable_hash("warm start", config.train.seed))
     if settings.file:
@@ -151,7 +153,8 @@ def _from_file(source: str, task: Task, pool: Sequence[Problem], held_out: Seque
         return " ".join(" ".join(line for line in question.splitlines() if lines[line] < len(questions)).split())
 
     known = {wording(problem.question): problem for problem in pool}
-    held_wordings, held_ids = {wording(each.question).casefold() for each in held_out}, {each.id for each in held_out}
+    held_wordings = {wording(each.question).casefold() for each in held_out}
+    held_keys = set(map(task.overlap_key, held_out))
     kept, left_out = [], []
     for question, reply, row in read_exchanges(source, task.notice):
         if wording(question).casefold() in held_wordings:
@@ -164,7 +167,7 @@ def _from_file(source: str, task: Task, pool: Sequence[Problem], held_out: Seque
                 "its reply cannot be judged. Give a question from the task's data, word for word, or add the columns "
                 f"that make the row a problem of its own ({str(error).removeprefix(row.where + ': ').rstrip('.')})."
             ) from None
-        if problem.id in held_ids or task.is_reserved(problem):
+        if task.overlap_key(problem) in held_keys or task.is_reserved(problem):
             left_out.append(row)
         else:
             kept.append(Demonstration(problem, reply, row.where))

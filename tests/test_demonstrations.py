@@ -197,3 +197,29 @@ def test_replies_that_grpo_would_cut_off_are_left_out(models):
     assert f"leaves out {12 - len(kept)} of the 12" in said
     with pytest.raises(MerfError, match=r"train\.max_new_tokens is 9\. Raise"):
         fitted(9)
+
+
+def test_a_file_that_is_turned_off_gets_a_notice(plan_with):
+    plan = plan_with([{"question": q, "reply": reply(a)} for q, a in SUMS], warm_start__steps=0)
+    assert any("replies.jsonl is not used" in notice for notice in plan.task.notices)
+
+
+def test_a_new_problem_may_be_in_the_tasks_own_question_column(plan_with, tmp_path):
+    data = write(tmp_path / "asked.csv", [{"query": q, "answer": a} for q, a in SUMS])
+    rows = [{"query": "What is 100 + 1?", "answer": "101", "reply": reply("101")}]
+    plan = plan_with(rows, task__file=data, task__question_column="query")
+    assert [each.problem.answer for each in plan.demonstrations] == ["101"]
+
+
+def test_a_column_of_replies_is_read_only_by_a_warm_start(plan_with, tmp_path):
+    data = write(tmp_path / "odd.jsonl", [{"question": q, "answer": a, "worked": {"steps": 1}} for q, a in SUMS])
+    assert len(plan_with(task__file=data, task__reply_column="worked", warm_start__steps=0).pool) == 29
+    with pytest.raises(MerfError, match="no chat"):
+        plan_with(task__file=data, task__reply_column="worked")
+
+
+def test_a_held_out_math_problem_stays_out_however_it_is_spaced(plan_with, tmp_path):
+    data = write(tmp_path / "math.jsonl", [{"problem": q, "answer": a} for q, a in SUMS])
+    rows = [{"problem": q.replace(" + ", "+"), "answer": a, "reply": reply(a)} for q, a in SUMS]
+    plan = plan_with(rows, task__name="math", task__file=data)
+    assert {each.problem.answer for each in plan.demonstrations} == {each.answer for each in plan.pool}

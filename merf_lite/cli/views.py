@@ -11,7 +11,7 @@ from merf_lite.cli.terminal import duration, say, table, warn
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
 from merf_lite.preset import Preset
-from merf_lite.runs.outcome import describe_outcome, position
+from merf_lite.runs.outcome import describe_outcome, position, progress_of
 from merf_lite.runs.store import Run
 from merf_lite.settings.sources import is_hub_id
 
@@ -96,7 +96,7 @@ def show_runs(summaries: Sequence[Mapping[str, Any]], folder: Path, studies: Seq
     table(
         ["run", "state", "step", "pass@1", "motivation", "model"],
         [
-            [run["path"], run["state"], f"{run['step']}/{run['steps']}", _change(run), run["motivation"], run["model"]]
+            [run["path"], run["state"], str(progress_of(run)), _change(run), run["motivation"], run["model"]]
             for run in summaries
         ],
     )

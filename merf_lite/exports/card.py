@@ -8,6 +8,7 @@ from merf_lite.exports.folder import DESCRIPTION
 from merf_lite.exports.llama_cpp import GGUF
 from merf_lite.exports.scores import score_rows
 from merf_lite.markdown import block, inline, table
+from merf_lite.runs.store import STARTING_ADAPTER
 from merf_lite.settings.sources import is_hub_id
 
 Description = dict[str, Any]
@@ -61,14 +62,12 @@ def model_card(description: Description, question: str) -> str:
         **({"base_model": model, "base_model_relation": relation} if is_hub_id(model) else {}),
         "library_name": library,
         "pipeline_tag": "text-generation",
-        "tags": ["merf-lite", "grpo"],
+        "tags": ["merf-lite", *["grpo"] * bool(description["step"])],
     }
     sections = [
         f"---\n{yaml.safe_dump(metadata)}---",
         f"# {inline(model.rpartition('/')[2])} on {inline(task)}",
-        f"{what.format(inline(model))}. It was trained with GRPO on the task {inline(task)}, by merf-lite "
-        f"{description['merf_lite']}, and is from step {description['step']} of {description['steps']}. "
-        f"{_head_start(description)}The base model's licence applies.",
+        f"{what.format(inline(model))}. {_training(description)} The base model's licence applies.",
         *_scores(description),
         *_usage(description, question),
         *_prompt(description["prompt"]),
@@ -77,11 +76,17 @@ def model_card(description: Description, question: str) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _head_start(description: Description) -> str:
+def _training(description: Description) -> str:
     adapter, steps = description.get("adapter"), description.get("warm_start_steps")
-    parts = [f"the adapter {inline(adapter)}"] if adapter else []
+    # A study's runs know the adapter only by their copy of it.
+    parts = [f"the adapter {inline(adapter)}" if adapter != STARTING_ADAPTER else "an adapter"] if adapter else []
     parts += [f"a warm start of {steps} supervised steps"] if steps else []
-    return f"GRPO began from {' and '.join(parts)}. " if parts else ""
+    start, where = " and ".join(parts), f"on the task {inline(description['task'])}"
+    version = f"merf-lite {description['merf_lite']}"
+    if not description["step"]:
+        return f"It is where a run of {version} {where} began, before any GRPO: {start}."
+    trained = f"It was trained with GRPO {where}, by {version}, and is from step {description['step']}"
+    return f"{trained} of {description['steps']}." + f" GRPO began from {start}." * bool(parts)
 
 
 def _scores(description: Description) -> list[str]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from merf_lite import charts
 from merf_lite.charts.groups import Runs, read_groups
 from merf_lite.errors import MerfError
+from merf_lite.runs.outcome import position
 from merf_lite.runs.records import Rollout, groups_of
 from merf_lite.runs.store import Run, holds_run, run_folders
 from merf_lite.studies.store import holds_study, open_study
@@ -82,8 +83,8 @@ class _LiveView:
         with suppress(MerfError, OSError):
             runs = [Run(path) for path in ([self._folder] if holds_run(self._folder) else run_folders(self._folder))]
             summaries = [run.summary() for run in runs]
-            progress = [(each["state"], each["step"], len(each["evals"])) for each in summaries]
-            if progress != self._drawn and any(each["evals"] for each in summaries):
+            progress = [(each["state"], position(each), len(each["evals"])) for each in summaries]
+            if progress != self._drawn and any(each["evals"] or each["warm_start"] for each in summaries):
                 # A study is drawn by arm, in the colours of its report.
                 drawn = open_study(self._folder).runs() if holds_study(self._folder) else runs
                 self._replace(_progress_page(drawn, runs, summaries))
@@ -97,7 +98,7 @@ def _progress_page(drawn: Runs, runs: Sequence[Run], summaries: Sequence[dict[st
     figures = [figure.update_layout(layout) for figure in (charts.held_out(groups), charts.training(groups))]
     parts = [_figures([figure for figure in figures if figure.data], in_a_row=True)]
     for run, summary in zip(runs, summaries, strict=True):
-        parts.append(f"<p>{escape(run.path.name)}: {summary['state']}, step {summary['step']}/{summary['steps']}</p>")
+        parts.append(f"<p>{escape(run.path.name)}: {summary['state']}, {position(summary)}</p>")
         parts += [
             f"<p><b>Alarm.</b> {escape(each['message'])} {escape(each['remedy'])}</p>" for each in summary["alarms"]
         ]

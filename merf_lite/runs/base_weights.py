@@ -41,6 +41,14 @@ def is_same_sample(one: list[float], other: list[float]) -> bool:
     return all(math.isclose(*pair, rel_tol=0.01, abs_tol=1e-6) for pair in zip(one, other, strict=False))
 
 
+def is_merged_export(model: str, of: str) -> bool:
+    """Merging leaves the embeddings alone, so their sample cannot tell. The export names what it was made from."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        export = json.loads(Path(model, "export.json").read_bytes())
+        return export["format"] == "merged" and Path(export["weights"]).name == Path(of).name and model != of
+    return False
+
+
 @dataclass(frozen=True)
 class TrainedOn:
     run: Run
@@ -71,7 +79,7 @@ class TrainedOn:
         base = self.base
         if not is_same_sample(base.weights_sample, weights_sample):
             difference = "it is another model"
-        elif self._is_merged_export():
+        elif is_merged_export(self.source, of=base.weights):
             difference = "it is an export that has an adapter merged into them"
         elif four_bit_layers not in (None, base.four_bit_layers):
             difference = f"it has {four_bit_layers} layers in 4 bits, where those had {base.four_bit_layers}"
@@ -84,11 +92,3 @@ class TrainedOn:
             f"'{self.source}' does not have the weights that the run {self.run.path} was trained on: {difference}. "
             f"Nothing was changed. {remedy}"
         )
-
-    def _is_merged_export(self) -> bool:
-        """Merging leaves the embeddings alone, so their sample cannot tell. The export names what it was made from."""
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            export = json.loads(Path(self.source, "export.json").read_bytes())
-            is_from_base = export["format"] == "merged" and Path(export["weights"]).name == Path(self.base.weights).name
-            return is_from_base and self.source != self.base.weights
-        return False

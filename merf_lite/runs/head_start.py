@@ -1,7 +1,7 @@
 """The files of a run's head start: the warm start's log and checkpoint, and start/, the weights of step 0.
 
-The runs of a study lie beside a `warm-starts` folder. The first to finish a warm start puts it there, and every run
-that asks for the same one takes it, even one that trained its own meanwhile. That needs no lock and no order of runs.
+The runs of a study lie beside a `shared-warm-starts` folder. The first to finish a warm start puts it there, and every
+run that asks for the same one takes it, even one that trained its own meanwhile. That needs no lock and no order.
 """
 
 import shutil
@@ -19,7 +19,7 @@ from merf_lite.runs.checkpoints import Checkpoint
 from merf_lite.runs.resuming import settings_of
 from merf_lite.stats import stable_hash
 
-SHARED = "warm-starts"
+SHARED = "shared-warm-starts"
 _LOG = "metrics.jsonl"
 _DECIDING = ("model.name", "model.precision", "lora.", "prompt.", "warm_start.", "train.seed")
 
@@ -70,8 +70,7 @@ class HeadStartFiles:
                         raise
         if not self.take_shared():
             checkpoints.write_marked(self.start.path, 0, self._with_log(save), ())
-        if self._checkpoint.exists():
-            remove(self._checkpoint)
+            self._drop_checkpoint()
 
     def take_shared(self) -> bool:
         """Copies the study's warm start into start/, if an arm has finished it."""
@@ -85,7 +84,12 @@ class HeadStartFiles:
         with replacing(self.start.path) as sibling:
             shutil.copytree(self._shared.path, sibling, copy_function=shutil.copyfile)
         write_text(self._log, (self.start.path / _LOG).read_text(encoding="utf-8"))
+        self._drop_checkpoint()
         return True
+
+    def _drop_checkpoint(self) -> None:
+        if self._checkpoint.exists():
+            remove(self._checkpoint)
 
     def _with_log(self, save: Save) -> Save:
         def save_both(folder: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean, pstdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
@@ -43,11 +43,25 @@ def gain_at(run: Run, step: int) -> Gain | None:
     return None
 
 
-def position(summary: Mapping[str, Any]) -> str:
-    """How far a run has got, from its summary."""
+class Progress(NamedTuple):
+    # Empty for GRPO.
+    stage: str
+    step: int
+    steps: int
+
+    def __str__(self) -> str:
+        return f"{self.stage}{self.step:,}/{self.steps:,}"
+
+
+def progress_of(summary: Mapping[str, Any]) -> Progress:
     warm = summary.get("warm_start")
     at, stage = (warm, "warm-start ") if warm and warm["step"] < warm["steps"] else (summary, "")
-    return f"{stage}step {at['step']:,} of {at['steps']:,}"
+    return Progress(stage, at["step"], at["steps"])
+
+
+def position(summary: Mapping[str, Any]) -> str:
+    """How far a run has got, from its summary."""
+    return "{}step {:,} of {:,}".format(*progress_of(summary))
 
 
 def describe_outcome(run: Run) -> list[str]:

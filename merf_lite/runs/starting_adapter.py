@@ -1,12 +1,13 @@
 """Finds the adapter that model.adapter names: a run's, a folder's, or one on the hub."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from merf_lite.adapter import LORA_CONFIG, LORA_WEIGHTS, PICKLED_WEIGHTS, StartingAdapter
 from merf_lite.errors import MerfError
 from merf_lite.runs.checkpoints import FOLDER, read_marker
-from merf_lite.runs.store import Run, holds_run
+from merf_lite.runs.store import ADAPTER, START, Run, holds_run
 from merf_lite.runs.weights import Choice, weights_of
 from merf_lite.settings.sources import is_hub_id
 
@@ -16,9 +17,16 @@ def find_adapter(name: str, notice: Callable[[str], object] = lambda _: None) ->
         return None
     if is_hub_id(name):
         return StartingAdapter.read(_download(name), name)
+    if not os.path.exists(name):  # noqa: PTH110 (Path.exists raises on a long name)
+        raise MerfError(f"There is no '{name[:300]}'. model.adapter must be a run, a PEFT folder or a hub id.")
     folder = Path(name)
     if holds_run(folder):
-        return _of_run(folder, "latest", name, notice)
+        if Run(folder).checkpoints() or (folder / ADAPTER).exists():
+            return _of_run(folder, "latest", name, notice)
+        if not (folder / START).exists():
+            raise MerfError(f"The run '{name}' in model.adapter has saved no weights yet. Resume it, or wait for it.")
+        notice(f"The run '{name}' has no checkpoint of GRPO yet, so its weights of step 0 are used.")
+        return _of_run(folder, 0, name, notice)
     # One of a run's own adapters.
     run = folder.parent.parent if folder.parent.name == FOLDER else folder.parent
     if holds_run(run) and (marker := read_marker(folder)):

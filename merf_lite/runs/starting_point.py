@@ -122,7 +122,7 @@ def _require_start(run: Run, config: Config, allow_gaps: bool) -> None:
     except NoWeights:
         if not allow_gaps:
             raise MerfError(
-                f"The run {run.path} has no intact weights of step 0 in {START}/, which are its KL reference. {_WAIT} "
+                f"The run {run.path} has no intact weights of step 0 in {START}/, where its GRPO began. {_WAIT} "
                 f"If they are lost, train them again, which on a GPU gives slightly other ones: {_allowing_gaps(run)}"
             ) from None
 

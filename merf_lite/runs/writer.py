@@ -89,7 +89,10 @@ class RunWriter:
         with self.writing("the run"):
             self._claim("running")
             self._has_begun = True
-            rows = resuming.rewind(self.run, step)
+            # Weights of step 0 that are trained again may differ, so their evaluations go too.
+            at_start = checkpoints.Checkpoint(0, self.path / store.START)
+            is_start_due = not step and plan.config.has_head_start and not at_start.is_intact
+            rows = resuming.rewind(self.run, -1 if is_start_due else step)
             self.update_status(state="running", step=step, steps=self._plan.config.train.steps, checkpoint=step)
             for folder, found in ((store.EVALS, self.run.evals()), (store.VALIDATION, self.run.validations())):
                 self._evaluations |= {EvaluationId(row["step"], folder, row["motivation"]).name for row in found}

@@ -22,8 +22,9 @@ _MOTIVATION = "the motivation"
 _SCHEDULE = ("train.motivation_share", "train.motivation_fade_steps")
 _BOOKKEEPING = ("train.checkpoint_every", "train.checkpoint_minutes", "train.report_to")
 _HEAD_START = ("model", "prompt", "warm_start")
+_FILES = {"model.adapter": f"the {ADAPTER}", "warm_start.file": f"the {REPLIES}"}
 # The fingerprint has these files' contents.
-_BY_CONTENT = ("motivation", "model.adapter", "warm_start.file")
+_BY_CONTENT = ("motivation", *_FILES)
 _JUDGING = ("task.check", "task.tolerance")
 # An arm may change these, and the report then says what it no longer shares with the baseline.
 _SHARED = {
@@ -60,8 +61,11 @@ class Arm:
         return unshared + ["judge, which also scores its test problems"] * has_own_judge
 
     def changes(self, baseline: "Arm") -> dict[str, Any]:
-        theirs = settings_of(baseline.config)
-        return {key: value for key, value in settings_of(self.config).items() if value != theirs.get(key)}
+        """Each arm has its own copy of a file, which is no change while its contents are the same."""
+        theirs, differences = settings_of(baseline.config), self.differences(baseline)
+        alike = [key for key, contents in _FILES.items() if contents not in differences]
+        settings = settings_of(self.config).items()
+        return {key: value for key, value in settings if value != theirs.get(key) and key not in alike}
 
 
 def load_arms(configs: Mapping[str, Config]) -> list[Arm]:

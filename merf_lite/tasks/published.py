@@ -68,10 +68,6 @@ class PublishedTask(Task):
         """Two rows of one problem conflict if this differs."""
         return problem.answer
 
-    def overlap_key(self, problem: Problem) -> object:
-        """A training problem counts as a test problem if this is the same."""
-        return problem.id
-
     def completed(self, problems: list[Problem], source: str) -> list[Problem]:
         """A hook for work that is faster on all rows at once."""
         return problems

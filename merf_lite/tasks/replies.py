@@ -34,8 +34,13 @@ def read_exchanges(source: str, notice: Notice) -> Iterator[Exchange]:
         (_, question), (_, reply) = spoken
         if "instruction" in columns and row.text("input"):
             question += f"\n\n{row.text('input')}"
-        others = {name: value for name, value in row.as_written().items() if column_key(name) not in columns}
-        yield Exchange(question, reply, Row({**others, "question": question}, row.source, row.number, row.unit))
+        # task.question_column may name the question's own column.
+        cells = {
+            name: question if column_key(name) in columns else value
+            for name, value in row.as_written().items()
+            if columns.get(column_key(name)) != "assistant" and column_key(name) not in ("question", *_CHATS)
+        }
+        yield Exchange(question, reply, Row({"question": question, **cells}, row.source, row.number, row.unit))
     if has_system:
         notice(f"{source}: its system messages are not used. The warm start has GRPO's prompt: set prompt.system.")
 

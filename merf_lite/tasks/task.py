@@ -109,6 +109,10 @@ class Task(ABC):
         """Every problem that a larger eval.problems would test on, if there is an end to them."""
         return []
 
+    def overlap_key(self, problem: Problem) -> object:
+        """A training problem counts as a held-out one if this is the same."""
+        return problem.id
+
     def is_reserved(self, problem: Problem) -> bool:
         """Whether a problem from elsewhere is on the test side of the task's split, though no test problem itself."""
         return False

@@ -10,7 +10,7 @@ from typing import Any
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
 from merf_lite.runs.locks import has_writer
-from merf_lite.runs.outcome import position
+from merf_lite.runs.outcome import Progress, position, progress_of
 from merf_lite.runs.process import STOP_FILE
 from merf_lite.runs.status import LIVE_STATES, STATUS
 from merf_lite.runs.store import EVALS, Run
@@ -43,6 +43,10 @@ class Entry:
     warnings: Sequence[str] = ()
     job: Job | None = None
     members: Sequence["Entry"] = ()
+
+    @property
+    def progress(self) -> Progress:
+        return progress_of(vars(self))
 
     @property
     def position(self) -> str:

@@ -145,7 +145,7 @@ def test_without_ray_the_remedy_is_named(monkeypatch):
 def test_arms_that_run_at_once_end_with_one_warm_start(models, tmp_path):
     settings = SMALL | WARM | {"model.name": models()}
     found = merf_lite.study("countdown-1.5b", out=tmp_path, seeds=1, overrides=settings, jobs=2, progress=None)
-    (shared,) = (tmp_path / "warm-starts").iterdir()
+    (shared,) = (tmp_path / "shared-warm-starts").iterdir()
     starts = [shared, *(runs[0].path / "start" for runs in found.runs().values())]
     assert len({(each / "adapter_model.safetensors").read_bytes() for each in starts}) == 1
     assert (found.data["complete"], found.data["arms"][1]["before_grpo"]) == (True, 0)

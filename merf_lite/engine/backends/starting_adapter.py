@@ -19,7 +19,7 @@ from torch import Tensor
 from merf_lite.adapter import LORA_CONFIG, LORA_WEIGHTS, MERGE_IT, StartingAdapter
 from merf_lite.engine.backends.base import Backend
 from merf_lite.errors import MerfError
-from merf_lite.runs.base_weights import is_same_sample, sample_of
+from merf_lite.runs.base_weights import is_merged_export, is_same_sample, sample_of
 
 _DOWN, _UP = ".lora_A.weight", ".lora_B.weight"
 _WRAPPER = "base_model.model."
@@ -60,6 +60,10 @@ def adapted_weights(
 def _require_same_base(adapter: StartingAdapter, model: str, weights_sample: list[float]) -> None:
     """By the weights where the adapter's base is at hand, and otherwise by name."""
     named = adapter.settings.base_model_name_or_path or ""
+    if is_merged_export(model, of=named):
+        raise _other_base(adapter, model, ", which has an adapter merged into that")
+    if is_merged_export(named, of=model):
+        raise _other_base(adapter, model)
     if sample := adapter.settings.base_weights_sample or _sample_in(named):
         if not is_same_sample(sample, weights_sample):
             raise _other_base(adapter, model)

@@ -29,6 +29,7 @@ class Countdown(PublishedTask):
     witness_problem = WITNESS_PROBLEM
     trivial_strategy = "the best fixed expression"
     columns = COLUMNS
+    worked_reply_remedy = "The solver writes them for up to four numbers. For more, give them in warm_start.file"
 
     def __init__(self, settings: CountdownSettings) -> None:
         self.settings = settings

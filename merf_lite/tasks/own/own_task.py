@@ -31,8 +31,8 @@ class OwnTask(Task):
         self.settings, self.layout, self.needs_answer = settings, layout, needs_answer
         self.columns = column_names(layout)
         self.skip_bad_rows = settings.skip_bad_rows
-        # From the layout's reply column, by problem id.
-        self._replies: dict[str, str] = {}
+        # By problem id: its row and its cell of the reply column, which only a warm start reads.
+        self._replies: dict[str, tuple[Row, object]] = {}
 
     @abstractmethod
     def _problem(self, row: Row, layout: Layout) -> Problem: ...
@@ -57,11 +57,11 @@ class OwnTask(Task):
     def all_test_problems(self) -> list[Problem]:
         return self._own_test or self._divided[1]
 
-    def is_reserved(self, problem: Problem) -> bool:
-        return content_key(problem) in self._test_keys
+    def overlap_key(self, problem: Problem) -> object:
+        return content_key(problem)
 
     def worked_reply(self, problem: Problem) -> str | None:
-        return self._replies.get(problem.id)
+        return reply_text(*self._replies[problem.id]) if problem.id in self._replies else None
 
     def example_problem(self) -> Problem:
         return self._problems[0] if self._has_problems() else self.witness_problem
@@ -106,7 +106,7 @@ class OwnTask(Task):
     def _train(self) -> list[Problem]:
         if not self._own_test:
             return self._divided[0]
-        train = in_hash_order(problem for problem in self._problems if not self.is_reserved(problem))
+        train = in_hash_order(problem for problem in self._problems if content_key(problem) not in self._test_keys)
         if not train:
             raise MerfError(
                 "Every training problem is also a test problem. Leave task.test_file out, and a share is held out."
@@ -144,7 +144,7 @@ class OwnTask(Task):
                 problems.append(self._problem(row, layout))
                 usable_rows.append(row)
                 if layout.reply_column and (reply := row.find(layout.reply_column)) is not None:
-                    self._replies.setdefault(problems[-1].id, reply_text(row, reply))
+                    self._replies.setdefault(problems[-1].id, (row, reply))
                 self.origins.setdefault(problems[-1].id, row.where)
             except MerfError as error:
                 if not self.settings.skip_bad_rows and index < first_note:

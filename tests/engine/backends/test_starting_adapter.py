@@ -16,6 +16,7 @@ from merf_lite.errors import MerfError
 from merf_lite.exports.plan import plan_export
 from merf_lite.preset import load_config, to_yaml
 from merf_lite.runs.evaluation_plan import plan_evaluation
+from merf_lite.runs.starting_adapter import find_adapter
 from merf_lite.runs.store import Run
 from tests.engine.updates import distance
 from tests.helpers import Notices, StopsAt, prepare, results_of, small_config
@@ -139,6 +140,28 @@ def test_an_export_holds_the_starting_adapter(kind, run, models, adapter, tmp_pa
     card = (out / "README.md").read_text()
     assert "GRPO began from the adapter" in card
     assert str(adapter) not in card
+    assert "before any GRPO: the adapter" in (tmp_path / "0" / "README.md").read_text()
+    if kind == "merged":
+        of_merged = make_adapter(out, tmp_path / "of-merged")
+        for model, other in ((out, run.path), (out, adapter), (models(), of_merged)):
+            with pytest.raises(MerfError, match=r"Set model\.name to the adapter's base"):
+                prepare(model, tmp_path / "run", {"model.adapter": other})
+        assert prepare(out, tmp_path / "run", {"model.adapter": of_merged}).plan.adapter
+
+
+def test_a_run_without_a_checkpoint_gives_its_step_0(run, models, tmp_path):
+    early = shutil.copytree(run.path, tmp_path / "early", ignore=shutil.ignore_patterns("checkpoints", "adapter"))
+    notices = Notices()
+    assert find_adapter(str(early), notices.notice).digest == find_adapter(str(run.path / "start")).digest
+    assert "step 0" in notices.text
+    shutil.rmtree(early / "start")
+    with pytest.raises(MerfError, match="has saved no weights yet"):
+        find_adapter(str(early))
+
+
+def test_an_adapter_that_is_nowhere_gets_one_message():
+    with pytest.raises(MerfError, match=r"model\.adapter must be"):
+        find_adapter("x" * 5000)
 
 
 @pytest.mark.parametrize("inside", ["", "adapter", "checkpoints/000003"])

@@ -113,10 +113,22 @@ def test_a_lost_reference_is_refused_until_it_is_given_up(run, config, tmp_path)
         train_command.train(config, tmp_path, StopsAt(1))
     shutil.rmtree(tmp_path / "start")
     before = contents(tmp_path)
-    with pytest.raises(MerfError, match=r"KL reference.*--allow-gaps"):
+    with pytest.raises(MerfError, match=r"GRPO began.*--allow-gaps"):
         train_command.train(config, tmp_path, Listener(), resume=True)
     assert contents(tmp_path) == before
     assert found_by(train_command.train(config, tmp_path, Listener(), resume=True, allow_gaps=True)) == found_by(run)
+
+
+def test_a_start_that_is_trained_again_is_scored_again(config, tmp_path):
+    class StopsAtStep0(Listener):
+        def evaluated(self, summary):
+            raise KeyboardInterrupt
+
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train_command.train(config, tmp_path, StopsAtStep0(), resume=True)
+        assert not Run(tmp_path).metrics()
+        shutil.rmtree(tmp_path / "start")
 
 
 def test_lost_evaluations_are_computed_with_their_own_weights(run, config, tmp_path):
