@@ -25,8 +25,9 @@ train:
   prompts_per_step: 6
   group_size: 6
   max_new_tokens: 112
-  temperature: 1.25
-  learning_rate: 4e-5
+  learning_rate: 1e-4
+  lr_schedule: linear
+  loss: dapo
   kl: 0
   skip_tied: true
   checkpoint_every: 6
