@@ -1,10 +1,12 @@
 """What countdown-cpu learns on each seed, and what GRPO's time would buy as more supervised steps.
 
-    merf-lite train --preset countdown-cpu --set train.seed=1 --out FOLDER/seed1    # and so on
-    python -m benchmarks.warm_start control FOLDER/seed1
+    merf-lite train --preset countdown-cpu --set train.seed=11 --out FOLDER/seed11    # and so on
+    python -m benchmarks.warm_start control FOLDER/seed11
+    python -m benchmarks.warm_start describe FOLDER/seed11
     python -m benchmarks.warm_start report FOLDER [FIGURE.png]
 
 The control goes on from the run's own warm start, for as many supervised steps as fit in the time of its GRPO steps.
+Intervals are 95% t intervals over seeds.
 """
 
 import json
@@ -12,10 +14,12 @@ import shutil
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import merf_lite
 from merf_lite import charts
 from merf_lite.engine.commands import train as train_command
 from merf_lite.engine.listener import Listener
@@ -23,6 +27,9 @@ from merf_lite.preset import load_config
 from merf_lite.runs import store
 from merf_lite.runs.store import Run
 from merf_lite.studies.inference import interval
+
+SAMPLES = 2
+WARM, GRPO, CONTROL = "warm-started", "after GRPO", "more supervised steps"
 
 
 class UntilGrpo(Listener):
@@ -52,23 +59,48 @@ def control(folder: str) -> None:
         train_command.train(config, control_folder(run), UntilGrpo(run), resume=True)
 
 
+def sampled(run: Run, step: int) -> float:
+    """pass@1 at the temperature of training. The result is kept beside the run."""
+    out = run.path.with_name(f"sampled-{run.path.name}-step{step}")
+    if not (result := out / "result.json").exists():
+        merf_lite.evaluate(run, checkpoint=step, overrides={"eval.samples": SAMPLES}, out=out, quiet=True)
+    return float(json.loads(result.read_text("utf-8"))["pass@1"])
+
+
+def scores(run: Run) -> dict[str, dict[str, float]]:
+    """The greedy and the sampled score at each stage."""
+    stages = {WARM: (run, 0), GRPO: (run, -1)}
+    if store.holds_run(control_folder(run)):
+        stages[CONTROL] = (Run(control_folder(run)), 0)
+    found = {name: (source, source.summary()["evals"][place]) for name, (source, place) in stages.items()}
+    return {
+        "greedy": {name: result["pass@1"] for name, (_, result) in found.items()},
+        "sampled": {name: sampled(source, result["step"]) for name, (source, result) in found.items()},
+    }
+
+
+def describe(folder: str | Path) -> dict[str, dict[str, float]]:
+    run = Run(folder)
+    summary, found = run.summary(), scores(run)
+    print(
+        f"{run.path.name}: trivial {summary['trivial_strategy']['pass@1']:.2f}, untrained "
+        f"{summary['untrained']['pass@1']:.2f}; {summary['seconds']:.0f} s, "
+        f"{run.metrics()[-1]['peak_memory_gb']:.2f} GB, alarms {[alarm['name'] for alarm in summary['alarms']]}"
+    )
+    for decoding, stages in found.items():
+        print(f"  {decoding}:", ", ".join(f"{name} {score:.3f}" for name, score in stages.items()))
+    return found
+
+
 def report(folder: str, figure: str = "") -> None:
     runs = [Run(path) for path in sorted(Path(folder).glob("seed*"))]
-    gains = []
-    for run in runs:
-        summary, peak = run.summary(), run.metrics()[-1]["peak_memory_gb"]
-        warm, final = (summary["evals"][place]["pass@1"] for place in (0, -1))
-        gains.append(final - warm)
-        line = (
-            f"{run.path.name}: trivial {summary['trivial_strategy']['pass@1']:.2f}, untrained "
-            f"{summary['untrained']['pass@1']:.2f}, warm-started {warm:.2f}, after GRPO {final:.2f}; "
-            f"{summary['seconds']:.0f} s, {peak:.2f} GB, alarms {[alarm['name'] for alarm in summary['alarms']]}"
-        )
-        if store.holds_run(control_folder(run)) and (other := Run(control_folder(run)).summary())["evals"]:
-            line += f"; {other['warm_start']['steps']} more supervised steps {other['evals'][0]['pass@1']:.2f}"
-        print(line)
-    if ends := interval(gains, 1 / runs[0].evals()[0]["problems"]):
-        print(f"GRPO adds {fmean(gains):+.3f}, with a 95% interval over seeds of {ends[0]:+.3f} to {ends[1]:+.3f}")
+    seeds, resolution = [describe(run.path) for run in runs], 1 / runs[0].config().eval.problems
+    for decoding in ("greedy", "sampled"):
+        for first, second in combinations([WARM, CONTROL, GRPO], 2):
+            stages = [seed[decoding] for seed in seeds if {first, second} <= seed[decoding].keys()]
+            gains = [stage[second] - stage[first] for stage in stages]
+            if ends := interval(gains, resolution):
+                print(f"{decoding}, {second} less {first}: {fmean(gains):+.3f} ({ends[0]:+.3f} to {ends[1]:+.3f})")
     if figure:
         draw(runs, figure)
 
@@ -93,5 +125,5 @@ def draw(runs: list[Run], file: str) -> None:
 
 
 if __name__ == "__main__":
-    commands: dict[str, Any] = {"control": control, "report": report}
+    commands: dict[str, Any] = {"control": control, "describe": describe, "report": report}
     commands[sys.argv[1]](*sys.argv[2:])
