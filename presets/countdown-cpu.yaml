@@ -25,7 +25,7 @@ train:
   prompts_per_step: 6
   group_size: 6
   max_new_tokens: 112
-  learning_rate: 1e-4
+  learning_rate: 7e-5
   lr_schedule: linear
   loss: dapo
   kl: 0
