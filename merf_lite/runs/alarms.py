@@ -29,6 +29,7 @@ EASIER = (
     "Give the model a warm start, or a longer one, with warm_start.steps. Or use easier problems, a larger model, a "
     "larger train.group_size or a worked example in prompt.examples."
 )
+_GOT_WORSE = "GRPO made it worse. Start again with a lower train.learning_rate, or more train.prompts_per_step."
 _NOT_LEARNING = (
     "Read some rollouts. If few are solved, give the model a warm start with warm_start.steps. Otherwise try a higher "
     "train.learning_rate, or more train.prompts_per_step."
@@ -85,7 +86,8 @@ class Watch:
         if self._steps < self._window or gain.mean > gain.error or gain.after >= _HIGH_ACCURACY:
             return []
         message = f"Held-out pass@1 went from {gain.before:.2f} to {gain.after:.2f} in {self._steps} steps of GRPO."
-        return self._raise(self._train.steps, [Finding("not_learning", message, _NOT_LEARNING)])
+        remedy = _GOT_WORSE if gain.interval[1] < 0 else _NOT_LEARNING
+        return self._raise(self._train.steps, [Finding("not_learning", message, remedy)])
 
     def _raise(self, step: int, findings: Iterable[Finding | None]) -> list[dict[str, Any]]:
         known = len(self.alarms)

@@ -152,3 +152,12 @@ def test_a_run_that_ends_where_it_began_is_told(steps, before, after, is_raised)
         watching.observe(row)
     raised = watching.conclude(Gain(before, after, 0.04, (-1, 1)))
     assert [alarm["name"] for alarm in raised] == ["not_learning"] * is_raised
+
+
+@pytest.mark.parametrize(("interval", "rate"), [((-0.24, -0.04), "lower"), ((-0.3, 0.02), "higher")])
+def test_a_run_that_got_worse_is_not_told_to_raise_its_rate(interval, rate):
+    watching = watch()
+    for row in rows(healthy, 12):
+        watching.observe(row)
+    (alarm,) = watching.conclude(Gain(0.83, 0.69, 0.05, interval))
+    assert f"{rate} train.learning_rate" in alarm["remedy"]
