@@ -1,6 +1,7 @@
 # Hardware: any CPU.
-# Time: TODO
-# Result: TODO
+# Time: about 9 minutes on two cores of an AMD Zen 4, in under 4 GB of memory.
+# Result: held-out pass@1 rises from 0 to over 0.7, where the best fixed expression scores 0.3. The warm start does
+#   nearly all of that. The task is cut to one-digit numbers, + and -. docs/warm-start.md has the figures.
 
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct

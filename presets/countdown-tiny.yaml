@@ -1,7 +1,7 @@
 # Hardware: any CPU.
 # Time: under 3 minutes on two cores of an AMD Zen 3, in about 3 GB of memory.
-# Result: held-out pass@1 rises to the score of always adding the numbers, so this tests only the pipeline.
-#   docs/presets.md has the figures.
+# Result: on most seeds held-out pass@1 rises to the score of always adding the numbers, so this tests only the
+#   pipeline. docs/presets.md has the figures.
 
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
