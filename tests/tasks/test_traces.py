@@ -50,8 +50,9 @@ def test_every_line_of_a_countdown_trace_is_true(settings):
             chain, _, target, verdict = line.split()
             left = list(map(Fraction, problem.data["nums"]))
             for step in chain.split(","):
-                operation, result = step.split("=")
-                assert value(operation) == (result := value(result))
+                operation, written = step.split("=")
+                result = value(written)
+                assert value(operation) == result
                 operands = next(pair for pair in permutations(left, 2) if is_written(pair, operation))
                 left.remove(operands[0]), left.remove(operands[1]), left.append(result)
             assert left == [result]
