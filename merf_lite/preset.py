@@ -212,6 +212,7 @@ def _unknown_key(key: str, known: list[str], task: str) -> str:
     if section == "task" and (owners := [kind for kind in KINDS if key in fields(kind)]):
         return f"'{key}' is a setting of {' and '.join(owners)}, not of {task}. Choose from: {', '.join(siblings)}."
     same_name = [each for each in known if each.rpartition(".")[2] == name]
-    if nearest := same_name or get_close_matches(key.lower(), known, n=1, cutoff=0.7):
+    misspelled_section = get_close_matches(key.lower(), same_name, n=1, cutoff=0.85)
+    if nearest := misspelled_section or same_name or get_close_matches(key.lower(), known, n=1, cutoff=0.7):
         return f"There is no setting '{key}'. Did you mean {' or '.join(map(repr, nearest))}?"
     return f"There is no setting '{key}'. Choose from: {', '.join(siblings or known)}."
