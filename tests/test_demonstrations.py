@@ -59,6 +59,7 @@ LAYOUTS = {
     "columns.csv": lambda q, a: {"Question": f" {q} ", "Response": reply(a), "note": "x"},
     "alpaca.jsonl": lambda q, a: {"instruction": q, "input": "", "output": reply(a)},
     "openai.jsonl": lambda q, a: {"messages": turns(q, a)},
+    "typed.jsonl": lambda q, a: {"messages": turns(q, a, names=(" User ", "ASSISTANT"))},
     "openai.csv": lambda q, a: {"messages": json.dumps(turns(q, a))},
     "sharegpt.jsonl": lambda q, a: {"conversations": turns(q, a, "from", "value", ("human", "gpt"))},
     "trl.jsonl": lambda q, a: {"prompt": turns(q, a)[:1], "completion": turns(q, a)[1:]},
@@ -109,7 +110,8 @@ def test_a_system_message_is_not_dropped_in_silence(plan_with):
         ([{"question": "Why?", "reply": ""}], r"assistant \(empty\)"),
         ([{"question": "Why?", "reply": {"steps": [1]}}], "no chat"),
         ([{"messages": turns(*SUMS[0]) * 2}], "user, assistant, user, assistant"),
-        ([{"messages": [{"role": "tool", "content": "1"}]}], "'tool' message"),
+        ([{"messages": [{"role": "tool", "content": "1"}]}], "the role 'tool'"),
+        ([{"messages": [{"role": "user", "content": [{"type": "text", "text": "1"}]}]}], "as plain text"),
         (None, "task.reply_column"),
     ],
 )

@@ -76,10 +76,13 @@ def _turns(row: Row, value: Any, role: str) -> list[tuple[str, str]]:
         raise row.error("it has a list or a dict that is no chat. Give text, or messages with `role` and `content`.")
     turns = []
     for message in value:
-        speaker, text = str(message.get("role") or message.get("from")), message.get("content", message.get("value"))
-        if speaker.lower() not in _ROLES or isinstance(text, list | dict):
-            raise row.error(f"it has a '{speaker[:40]}' message that is not a user's or an assistant's plain text.")
-        turns.append((_ROLES[speaker.lower()], as_text(text)))
+        speaker = as_text(message.get("role") or message.get("from")).lower()
+        text = message.get("content", message.get("value"))
+        if speaker not in _ROLES:
+            raise row.error(f"a message has the role '{speaker[:40]}'. Give each one of: {', '.join(_ROLES)}.")
+        if isinstance(text, list | dict):
+            raise row.error(f"its {speaker} message is in several parts. Give its content as plain text.")
+        turns.append((_ROLES[speaker], as_text(text)))
     return turns
 
 
