@@ -125,7 +125,7 @@ def test_another_task_leaves_the_preset_s_task_settings_behind():
     [
         ("train.stpes=3", "Did you mean 'train.steps'"),
         ("trian.steps=3", "Did you mean 'train.steps'"),
-        ("learning_rate=1", "Did you mean 'train.learning_rate'"),
+        ("learning_rate=1", "Did you mean 'warm_start.learning_rate' or 'train.learning_rate'"),
         ("lora.zzzzzzzz=1", "Choose from: lora.rank, lora.alpha"),
         ("train=3", "is a section"),
         ("train.steps", "KEY=VALUE"),

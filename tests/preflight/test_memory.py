@@ -68,6 +68,8 @@ def test_vllm_is_asked_for_no_more_rollouts_than_its_cache_holds(preset, gb):
 @pytest.mark.parametrize("machine", [cpu(64), gpu(15, "transformers"), gpu(15)])
 def test_a_warm_start_counts_where_its_pass_is_the_largest(machine):
     small = changed(CONFIG, {"train.group_size": 2, "train.prompts_per_step": 1, "engine.sample_batch": 2})
+    # Otherwise, sampling's folded copy of the weights outweighs either pass on a CPU.
+    small = changed(small, {"engine.gradient_checkpointing": False})
     warm = changed(small, {"warm_start.steps": 1, "warm_start.batch_size": 8})
     before, after = (estimate_memory(config, WORKLOAD, machine).parts_gb for config in (small, warm))
     assert after["warm start"] > before["training"]

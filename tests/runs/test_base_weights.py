@@ -18,6 +18,7 @@ from merf_lite.exports.plan import plan_export
 from merf_lite.preflight.machine import Gpu
 from merf_lite.runs.base_weights import TrainedOn
 from merf_lite.runs.evaluation_plan import plan_evaluation
+from merf_lite.runs.inputs import plan_run
 from merf_lite.runs.store import Run
 from merf_lite.runs.weights import weights_of
 from tests.helpers import STORED_RUN, Notices, contents, small_config
@@ -100,7 +101,7 @@ def test_a_run_from_a_gpu_keeps_its_quantized_scales_on_a_cpu(models, tmp_path):
     first = train_command.train(small_config(models()), tmp_path / "first", Notices())
     assert first.manifest["double_quant"] is False
     moved = with_manifest(first.path, tmp_path / "run", device="Tesla T4", double_quant=...)
-    plan, trained_on = train_command.make_plan(small_config(models())), weights_of(moved).trained_on
+    plan, trained_on = plan_run(small_config(models())), weights_of(moved).trained_on
     training = train_command._load(plan, moved.path, Notices(), trained_on)
     assert training.backend.base_weights.double_quant
 
