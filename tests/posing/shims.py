@@ -98,9 +98,12 @@ def around_vllm(vllm):
     torch.cpu._is_avx512_supported = torch.cpu._is_avx512_bf16_supported = lambda: False
     torch.cpu._is_amx_tile_supported = lambda: False
     yield
+    from vllm import _custom_ops
     from vllm.entrypoints.llm import LLM
     from vllm.model_executor.models import registry
 
+    # On a processor with 16-bit arithmetic, oneDNN would take away the weights that Unsloth shares with the trainer.
+    _custom_ops._supports_onednn = False
     start = LLM.__init__
     on_a_cpu = {"compilation_config": None, "enforce_eager": True, "distributed_executor_backend": "uni"}
     LLM.__init__ = lambda self, **options: start(self, **options | on_a_cpu | {"gpu_memory_utilization": 0.05})
