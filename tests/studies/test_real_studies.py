@@ -142,7 +142,8 @@ def test_without_ray_the_remedy_is_named(monkeypatch):
 
 
 @pytest.mark.slow
-def test_arms_that_run_at_once_end_with_one_warm_start(models, tmp_path):
+def test_arms_that_run_at_once_end_with_one_warm_start(models, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     settings = SMALL | WARM | {"model.name": models()}
     found = merf_lite.study("countdown-1.5b", out=tmp_path, seeds=1, overrides=settings, jobs=2, progress=None)
     (shared,) = (tmp_path / "shared-warm-starts").iterdir()
