@@ -47,6 +47,8 @@ WARM = {
     "train.max_new_tokens": 72,
     "train.kl": 0.5,
 }
+# At a temperature of 1, rollouts this long nearly all hit on an answer. Then all groups tie and the adapter stays put.
+WARM_AND_UNTIED = WARM | {"train.temperature": 0.4, "train.steps": 3}
 
 
 def small_config(model, overrides=None):

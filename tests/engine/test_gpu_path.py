@@ -22,13 +22,14 @@ from merf_lite.runs.store import Run
 from merf_lite.runs.tables import read_rollouts
 from tests import posing
 from tests.engine.updates import distance
-from tests.helpers import ROOT, SMALL, WARM, as_arguments, needs_posing, python, results_of
+from tests.helpers import ROOT, SMALL, WARM_AND_UNTIED, as_arguments, needs_posing, python, results_of
 
 pytestmark = [pytest.mark.slow, needs_posing]
 
 # The preset's own model, and the copy that Unsloth takes in its place.
 NAMED, COPY = "Qwen/Qwen2.5-1.5B-Instruct", "unsloth/Qwen2.5-1.5B-Instruct-unsloth-bnb-4bit"
 SETTINGS = SMALL | {"engine.backend": "auto", "engine.dtype": "auto", "motivation": "suboptimal"}
+PAD = "<|endoftext|>"
 FOUR_STEPS = {"train.steps": 4, "train.checkpoint_every": 2, "train.sampler_correction": True}
 
 
@@ -106,12 +107,14 @@ def test_a_merged_export_is_the_adapter_on_unsloths_copy(environment, run, prequ
 
 
 def test_vllm_samples_a_run_that_starts_from_an_adapter_and_a_warm_start(environment, run, tmp_path):
-    head_start = {"model.adapter": run.path, "lora.rank": 2, "train.steps": 2, "train.sampler_correction": True}
-    merf_lite(environment, *train(tmp_path, WARM | head_start))
+    head_start = {"model.adapter": run.path, "lora.rank": 2, "train.sampler_correction": True}
+    merf_lite(environment, *train(tmp_path, WARM_AND_UNTIED | head_start))
     second = Run(tmp_path)
     assert (second.manifest["generation"], second.config().lora.rank) == ("vLLM", 4)
-    assert second.metrics()[0]["kl"] < 1e-5 < second.metrics()[1]["kl"]
-    assert all(row["sampler_correction"]["gap"] < 0.01 for row in second.metrics())
+    assert second.metrics()[0]["kl"] < 1e-5 < second.metrics()[-1]["kl"]
+    # A random model may sample the pad token, which Unsloth's trainer drops.
+    padded = {rollout.step for step in (1, 2, 3) for rollout in second.rollouts(step) if PAD in rollout.text}
+    assert max(row["sampler_correction"]["gap"] for row in second.metrics() if row["step"] not in padded) < 0.01
     assert [each.text for each in second.untrained_rollouts()] != [each.text for each in second.eval_rollouts(0)]
 
 

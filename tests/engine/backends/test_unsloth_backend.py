@@ -8,7 +8,7 @@ from merf_lite.engine.backends.transformers_backend import load_base
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.random_model import TINY_FOR_VLLM
 from tests.engine import updates
-from tests.helpers import WARM, needs_posing, prepare
+from tests.helpers import WARM, WARM_AND_UNTIED, needs_posing, prepare
 
 pytestmark = [pytest.mark.slow, needs_posing]
 
@@ -32,8 +32,6 @@ COMMON = {"prompt.stop_at_answer": True, "motivation": "suboptimal"}
 UNSLOTH = {"engine.backend": "unsloth", "engine.dtype": "auto", "engine.vllm": False}
 
 RESUME = {"train.steps": 5, "task.train_problems": 4, "train.motivation_fade_steps": 4, "train.warmup_steps": 3}
-# At a temperature of 1, every warm-started rollout has the format, so all groups tie and the adapter stays put.
-WARM_RESUME = WARM | {"train.steps": 3, "warm_start.steps": 6, "train.temperature": 1.5}
 ALL_SKIPPED = {"train.skip_tied": True, "prompt.prefill": "<answer>1</answer>", "prompt.stop_at_answer": False}
 
 
@@ -53,7 +51,7 @@ def under_unsloth(model_of, tmp_path_factory):
         "resume": ("unbroken_and_resumed", RESUME),
         "resume with tied options": ("unbroken_and_resumed", updates.BOTH_TIED_OPTIONS),
         "warm gradient": ("warm_gradient", WARM | {"engine.micro_batch_tokens": 1200}),
-        "resume with a warm start": ("unbroken_and_resumed", WARM_RESUME),
+        "resume with a warm start": ("unbroken_and_resumed", WARM_AND_UNTIED | {"warm_start.steps": 6}),
         "all skipped": ("ours", ALL_SKIPPED),
         "kernels": ("one_pass", {}),
     }
