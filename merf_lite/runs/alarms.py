@@ -34,6 +34,7 @@ _NOT_LEARNING = (
     "Read some rollouts. If few are solved, give the model a warm start with warm_start.steps. Otherwise try a higher "
     "train.learning_rate, or more train.prompts_per_step."
 )
+_NOT_PAST_WARM_START = "Try more warm_start.steps, or more train.prompts_per_step."
 
 # An alarm is not raised after another that already explains it.
 _EXPLAINED_BY = {
@@ -56,6 +57,7 @@ class Watch:
     def __init__(self, config: Config, rubric: Rubric) -> None:
         self.alarms: list[dict[str, Any]] = []
         self._train, self._rubric = config.train, rubric
+        self._when_flat = _NOT_PAST_WARM_START if config.warm_start.steps else _NOT_LEARNING
         self._asks_for_reasoning = THINK_OPEN in config.prompt.system + config.prompt.prefill
         self._window = max(WINDOW_STEPS, ceil(WINDOW_GROUPS / config.train.prompts_per_step))
         self._steps = self._rollouts = 0
@@ -86,7 +88,7 @@ class Watch:
         if self._steps < self._window or gain.mean > gain.error or gain.after >= _HIGH_ACCURACY:
             return []
         message = f"Held-out pass@1 went from {gain.before:.2f} to {gain.after:.2f} in {self._steps} steps of GRPO."
-        remedy = _GOT_WORSE if gain.interval[1] < 0 else _NOT_LEARNING
+        remedy = _GOT_WORSE if gain.interval[1] < 0 else self._when_flat
         return self._raise(self._train.steps, [Finding("not_learning", message, remedy)])
 
     def _raise(self, step: int, findings: Iterable[Finding | None]) -> list[dict[str, Any]]:
@@ -229,7 +231,7 @@ class Watch:
             "not_learning",
             f"Accuracy was {_mean(self._first, 'accuracy'):.2f} in {_span(self._first)}, and "
             f"{_mean(rows, 'accuracy'):.2f} in {_span(rows)}. It has not risen by more than noise.",
-            _NOT_LEARNING,
+            self._when_flat,
         )
 
     def _lost_reasoning(self) -> Finding | None:

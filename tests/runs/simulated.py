@@ -54,8 +54,9 @@ def rows(habits_at, steps, prompts=8, seed=0):
         yield {"step": step, **summarize_step(rollouts)}
 
 
-def watch(prompts=8, rubric=RUBRIC):
-    return Watch(small_config("unused", {"train.prompts_per_step": prompts, "train.group_size": 8}), rubric)
+def watch(prompts=8, rubric=RUBRIC, warm_steps=0):
+    settings = {"train.prompts_per_step": prompts, "train.group_size": 8, "warm_start.steps": warm_steps}
+    return Watch(small_config("unused", settings), rubric)
 
 
 def alarms(habits_at, steps, prompts=8, seed=0):

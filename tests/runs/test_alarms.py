@@ -154,10 +154,17 @@ def test_a_run_that_ends_where_it_began_is_told(steps, before, after, is_raised)
     assert [alarm["name"] for alarm in raised] == ["not_learning"] * is_raised
 
 
-@pytest.mark.parametrize(("interval", "rate"), [((-0.24, -0.04), "lower"), ((-0.3, 0.02), "higher")])
-def test_a_run_that_got_worse_is_not_told_to_raise_its_rate(interval, rate):
-    watching = watch()
+@pytest.mark.parametrize(
+    ("interval", "warm_steps", "advice"),
+    [
+        ((-0.24, -0.04), 0, "lower train.learning_rate"),
+        ((-0.3, 0.02), 0, "higher train.learning_rate"),
+        ((-0.3, 0.02), 30, "more warm_start.steps"),
+    ],
+)
+def test_the_remedy_for_not_learning_fits_the_run(interval, warm_steps, advice):
+    watching = watch(warm_steps=warm_steps)
     for row in rows(healthy, 12):
         watching.observe(row)
     (alarm,) = watching.conclude(Gain(0.83, 0.69, 0.05, interval))
-    assert f"{rate} train.learning_rate" in alarm["remedy"]
+    assert advice in alarm["remedy"]
