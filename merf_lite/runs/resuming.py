@@ -114,7 +114,9 @@ def require_same_run(run: Run, plan: Plan) -> None:
 
 
 def train_on_from(run: Run) -> str:
-    settings = ["--set", f"model.adapter={run.path}", "--set", "warm_start.steps=0"]
+    # The same seed would go through the same problems again.
+    changes = {"model.adapter": run.path, "warm_start.steps": 0, "train.seed": run.config().train.seed + 1}
+    settings = [f"--set={key}={value}" for key, value in changes.items()]
     command = shlex.join(["merf-lite", "train", "--preset", str(run.path / store.CONFIG), *settings])
     return f"To train on, start a new run from its adapter: {command}"
 

@@ -199,7 +199,9 @@ def test_grpos_rate_follows_its_schedule_across_a_resume(schedule, shares, model
     run = train_command.train(small_config(models(), settings), tmp_path, Listener(), resume=True)
     assert [row["learning_rate"] / 0.01 for row in run.metrics()] == pytest.approx(shares)
     if schedule != "constant":
-        with pytest.raises(MerfError, match=r"cannot change train\.steps.*--set model\.adapter="):
+        with pytest.raises(
+            MerfError, match=r"cannot change train\.steps.*--set=model\.adapter=.* --set=train\.seed=1$"
+        ):
             train_command.train(
                 small_config(models(), settings | {"train.steps": 5}), tmp_path, Listener(), resume=True
             )
