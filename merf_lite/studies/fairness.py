@@ -55,7 +55,9 @@ class Arm:
             differences.add("train.replace_tied")
         unshared = [what for what, names in _SHARED.items() if differences & set(names)]
         is_warm = self.config.warm_start.steps or baseline.config.warm_start.steps
-        if is_warm and differences & {*recipe_settings(self.config), f"the {ADAPTER}", f"the {REPLIES}"}:
+        # The token cap decides which replies fit.
+        recipe = {*recipe_settings(self.config), "train.max_new_tokens", f"the {ADAPTER}", f"the {REPLIES}"}
+        if is_warm and differences & recipe:
             unshared.append("warm start")
         has_own_judge = self.task.identity() != baseline.task.identity()
         return unshared + ["judge, which also scores its test problems"] * has_own_judge

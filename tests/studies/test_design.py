@@ -158,7 +158,12 @@ def test_a_built_in_study_gives_a_verdict_against_none(name):
 
 @pytest.mark.parametrize(
     ("change", "is_shared"),
-    [({"motivation": "none"}, True), ({"warm_start.steps": 0}, False), ({"prompt.system": "Think."}, False)],
+    [
+        ({"motivation": "none"}, True),
+        ({"warm_start.steps": 0}, False),
+        ({"prompt.system": "Think."}, False),
+        ({"train.max_new_tokens": 99}, False),
+    ],
 )
 def test_an_arm_with_another_warm_start_is_noted(change, is_shared):
     first, second = checked_arms({"a": {}, "b": change}, {"warm_start.steps": 2, "prompt.prefill": "<think>"})
