@@ -271,6 +271,14 @@ def test_the_first_screen_starts_the_quickstart_in_one_click(browser, launching,
         assert list(RunsFolder(tmp_path / "runs").jobs.all()) == ["countdown-cpu"]
 
 
+def test_an_upload_says_that_the_warm_start_is_off(browser, tmp_path):
+    (tmp_path / "quiz.csv").write_text("question,answer\n" + "".join(f"{n} + 1?,{n + 1}\n" for n in range(30)))
+    with Server(tmp_path / "runs") as server, opened(browser, server) as page:
+        page.get_by_text("Train on your own questions").click()
+        page.set_input_files("input[type=file]", tmp_path / "quiz.csv")
+        expect(page.locator("#uploaded")).to_contain_text("warm start is off")
+
+
 def test_an_open_page_reloads_after_a_restart(browser, launching):
     with launching, opened(browser, launching) as page:
         page.wait_for_event("response", lambda response: response.url.endswith("/server-id"))

@@ -10,7 +10,7 @@ import gradio as gr
 
 from merf_lite.errors import MerfError
 from merf_lite.motivation import BUILT_IN, GROUND_TRUTH, NONE
-from merf_lite.preset import Preset
+from merf_lite.preset import Preset, load_config
 from merf_lite.studies.design import BUILT_IN_ARMS
 from merf_lite.ui import previews, uploads
 from merf_lite.ui.checks import Checker
@@ -178,8 +178,14 @@ class LaunchTab:
 
     @explaining
     def _review_upload(self, upload: str | None, *typed: str) -> str:
-        task = read_form(self._form(*typed), self._folder.path).config.task if upload else None
-        return render("upload", **uploads.summarize(task)) if task and task.name == "qa" else ""
+        if not upload:
+            return ""
+        form = self._form(*typed)
+        config = read_form(form, self._folder.path).config
+        if config.task.name != "qa":
+            return ""
+        is_cold = load_config(form.preset).warm_start.steps and not config.warm_start.steps
+        return render("upload", **uploads.summarize(config.task), is_cold=is_cold)
 
     def _drop_upload(self, *typed: str) -> list[Any]:
         try:
