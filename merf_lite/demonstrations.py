@@ -132,8 +132,8 @@ def _fault_by_judge(demonstration: Demonstration, task: Task, prefill: str) -> s
 
 def _lacks_prefill(prefill: str) -> str:
     return (
-        f"it does not start with the prompt's prefill, {prefill!r}. Set prompt.prefill to how the replies begin, "
-        f"which for a built-in task's is {THINK_OPEN}."
+        f"it does not start with the prompt's prefill, {prefill!r}. Set prompt.prefill to how the replies begin. "
+        f"A solver's begin with {THINK_OPEN}."
     )
 
 
