@@ -72,8 +72,11 @@ class TrainSettings(Settings):
         False,
         description="Weights each token by `min(p_trainer / p_sampler, 3)`. Costs a forward pass.",
     )
+    motivation_mode: Literal["prompt", "guide", "rescue"] = Field(
+        "prompt", description="`prompt` trains with the motivation. The others only sample with it: see `guidance`."
+    )
     motivation_share: float = Field(
-        1.0, ge=0, le=1, description="The share of a step's prompts that carry the motivation."
+        1.0, ge=0, le=1, description="The share of a step's prompts that carry the motivation. Scales `guidance.share`."
     )
     motivation_fade_steps: int = Field(
         0, ge=0, description="The share falls linearly to 0 over this many steps. With 0 it stays."
@@ -93,7 +96,7 @@ class TrainSettings(Settings):
     @property
     def mixes_motivations(self) -> bool:
         """Whether some prompts go without the motivation. A step with both kinds has a short common prefix."""
-        return self.motivation_share < 1 or self.motivation_fade_steps > 0
+        return self.motivation_mode != "prompt" or self.motivation_share < 1 or self.motivation_fade_steps > 0
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
@@ -106,6 +109,19 @@ class TrainSettings(Settings):
                 f"train.steps times train.prompts_per_step is over {MAX_PROMPTS_PER_RUN:,}. Lower one of them."
             )
         return self
+
+
+class GuidanceSettings(Settings):
+    """For the motivation modes `guide` and `rescue`."""
+
+    share: float = Field(0.75, gt=0, le=1, description="The share of a group that is sampled with the motivation.")
+    adapt: bool = Field(True, description="Whether an unsolved group is told its score, and what a better one asks.")
+    partial_credit: bool = Field(
+        False, description="Also trains on guided rollouts that are not solved, and asks for one outcome at a time."
+    )
+    importance_weight: bool = Field(
+        False, description="Weights each guided token by `p(without) / p(with)`, from 0.01 to 1. Costs a forward pass."
+    )
 
 
 class EvalSettings(Settings):
@@ -161,6 +177,7 @@ class Config(Settings):
     lora: LoraSettings = LoraSettings()
     warm_start: WarmStartSettings = WarmStartSettings()
     train: TrainSettings = TrainSettings()
+    guidance: GuidanceSettings = GuidanceSettings()
     eval: EvalSettings = EvalSettings()
     engine: EngineSettings = EngineSettings()
 

@@ -3,7 +3,7 @@
 A motivation is only ever text, so an adverse one cannot become the reward.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -33,6 +33,26 @@ def _describe(*criteria: Criterion) -> str:
     return "\n".join(lines)
 
 
+def feedback(criteria: Sequence[Criterion], earned: Mapping[str, str], stepwise: bool) -> str:
+    """For each criterion that can score higher: what was earned, and what the best outcome asks, or the next better.
+
+    Only the rubric's conditions go in. A judge's reasons could give the answer away.
+    """
+    lines = []
+    for criterion in criteria:
+        last = next(each for each in criterion.outcomes if each.name == earned[criterion.name])
+        higher = [each for each in criterion.outcomes if each.points > last.points]
+        if not higher:
+            continue
+        aim = (min if stepwise else max)(higher, key=lambda outcome: outcome.points)
+        scored, goal = f"Your last reply scored {signed(last.points)}", signed(aim.points)
+        if stepwise:
+            lines.append(f"{scored}, because {last.condition}.\nThis one scores {goal} if {aim.condition}.")
+        else:
+            lines.append(f"{scored} of {goal}. This time, make sure that {aim.condition}.")
+    return "\n".join(lines)
+
+
 def _negated(criterion: Criterion) -> Criterion:
     return replace(criterion, outcomes=tuple(replace(each, points=-each.points) for each in criterion.outcomes))
 
@@ -45,6 +65,11 @@ BUILT_IN: dict[str, Callable[[Rubric], tuple[Criterion, ...]]] = {
     ADVERSE: lambda rubric: tuple(map(_negated, rubric.criteria)),
     PLACEBO: lambda rubric: (),
 }
+
+
+def evaluation_name(motivation: str) -> str:
+    """What an evaluation with this motivation is stored as."""
+    return motivation if motivation in BUILT_IN else "template"
 
 
 def stated_criteria(motivation: str, rubric: Rubric) -> tuple[Criterion, ...] | None:

@@ -4,21 +4,24 @@ import hashlib
 import json
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, count, islice
 
 from merf_lite.adapter import StartingAdapter
 from merf_lite.config import Config, TrainSettings
 from merf_lite.demonstrations import Demonstration, choose_demonstrations, fit_demonstrations
-from merf_lite.motivation import NONE, PLACEBO, write_motivation
+from merf_lite.motivation import NONE, PLACEBO, evaluation_name, feedback, stated_criteria, write_motivation
 from merf_lite.placebo import CountTokens
 from merf_lite.prompting import Prompter
+from merf_lite.rubric import Criterion
 from merf_lite.screening import Screen
 from merf_lite.stats import stable_hash
 from merf_lite.tasks import Problem, Task, load_task
 
 _MOST_VALIDATION_SHARE = 0.1
+# An evaluation is cheap if it has at most this share of the rollouts that training has.
+_CHEAP_SHARE = 0.1
 # Keys of the fingerprint that only a run with a head start has.
 ADAPTER, REPLIES = "starting adapter", "warm-start replies"
 
@@ -45,6 +48,17 @@ class Plan:
     # Set by `fitted_to`: the ids that task.skip_bad_rows left out, and what to say of a row that is too long.
     skipped: frozenset[str] = frozenset()
     too_long: str = ""
+    # Set by `fitted_to`: whether the last step is also evaluated with the run's own motivation, unasked.
+    checks_dependence: bool = False
+
+    @property
+    def own_motivation(self) -> dict[str, str]:
+        """As an entry of `eval_motivations`."""
+        return {evaluation_name(self.config.motivation): self.motivation_text}
+
+    @property
+    def last_eval_motivations(self) -> dict[str, str]:
+        return self.eval_motivations | (self.own_motivation if self.checks_dependence else {})
 
     @property
     def train_problems(self) -> list[Problem]:
@@ -86,6 +100,38 @@ class Plan:
         train = self.config.train
         return _motivated_so_far(train, step) - _motivated_so_far(train, step - 1) if self.motivation_text else 0
 
+    @property
+    def is_guided(self) -> bool:
+        """Whether the motivation helps in sampling, and stays out of the gradient pass."""
+        return bool(self.motivation_text) and self.config.train.motivation_mode != "prompt"
+
+    def guided_rollouts(self, step: int) -> int:
+        """How many of a group's rollouts may be sampled with the motivation."""
+        train = self.config.train
+        left = max(0.0, 1 - (step - 1) / train.motivation_fade_steps) if train.motivation_fade_steps else 1
+        return math.ceil(round(train.group_size * self.config.guidance.share * train.motivation_share * left, 6))
+
+    @property
+    def adapted_criteria(self) -> tuple[Criterion, ...]:
+        """Only those that the motivation states, so that a placebo or a template gives away no more than it says."""
+        adapts = self.is_guided and self.config.guidance.adapt
+        return (stated_criteria(self.config.motivation, self.task.rubric) or ()) if adapts else ()
+
+    def motivation_after(self, earned: Mapping[str, str]) -> str:
+        """For a group whose best rollout had these outcomes."""
+        stepwise = self.config.guidance.partial_credit
+        told = feedback(self.adapted_criteria, earned, stepwise)
+        # A middle outcome's condition often leans on the others. The best one's is followed more often without them.
+        return f"{self.motivation_text}\n{told}" if told and stepwise else told or self.motivation_text
+
+    def longest_motivation(self, count_tokens: CountTokens) -> str:
+        def wordiest(criterion: Criterion) -> str:
+            names, stepwise = (outcome.name for outcome in criterion.outcomes), self.config.guidance.partial_credit
+            return max(names, key=lambda name: count_tokens(feedback([criterion], {criterion.name: name}, stepwise)))
+
+        adapted = self.motivation_after({criterion.name: wordiest(criterion) for criterion in self.adapted_criteria})
+        return max(self.motivation_text, adapted, key=count_tokens)
+
     def fitted_to(self, prompter: Prompter, context: int | None, notice: Callable[[str], object]) -> "Plan":
         """Settles what needs the tokenizer: the placebo's length, and the texts that the model cannot take.
 
@@ -95,12 +141,23 @@ class Plan:
         plan = self._with_placebo(prompter.count_tokens)
         cap = self.config.train.max_new_tokens
         plan = replace(plan, demonstrations=fit_demonstrations(self.demonstrations, prompter, cap, context, notice))
-        if not self.task.origins:
-            return plan
-        screen = Screen(self.task, prompter, context, cap)
+        if self.task.origins:
+            plan = plan._screened(Screen(self.task, prompter, context, cap), prompter.count_tokens, notice)
+        return replace(plan, checks_dependence=plan._can_check_dependence(prompter, context))
+
+    def _can_check_dependence(self, prompter: Prompter, context: int | None) -> bool:
+        train, rollouts = self.config.train, len(self.test_problems) * self.config.eval.samples
+        is_told = self.motivation_text and train.motivation_share
+        if not is_told or rollouts > _CHEAP_SHARE * train.steps * train.rollouts_per_step:
+            return False
+        prompts = (prompter.prompt(problem.question, self.motivation_text) for problem in self.test_problems)
+        return context is None or max(len(prompt.token_ids) for prompt in prompts) + train.max_new_tokens <= context
+
+    def _screened(self, screen: Screen, count_tokens: CountTokens, notice: Callable[[str], object]) -> "Plan":
+        longest_motivation = self.longest_motivation(count_tokens)
 
         def is_trainable(problem: Problem) -> bool:
-            return screen.keeps(problem, [plan.motivation_text])
+            return screen.keeps(problem, [longest_motivation])
 
         def substitute(place: int) -> Problem:
             rng = random.Random(stable_hash("substitute", self.config.train.seed, place))
@@ -109,12 +166,12 @@ class Plan:
         if not any(map(is_trainable, chain(self.schedule, self.pool))):
             raise screen.nothing_left("training")
         schedule = [each if is_trainable(each) else substitute(place) for place, each in enumerate(self.schedule)]
-        fitted = replace(plan, schedule=schedule)
+        fitted = replace(self, schedule=schedule)
         fitted = replace(
             fitted,
             skipped=frozenset(each.id for each in fitted.train_problems if not is_trainable(each)),
             validation_problems=[each for each in self.validation_problems if screen.keeps(each, [""])],
-            test_problems=screen.test_problems(self.test_problems, list(plan.eval_motivations.values())),
+            test_problems=screen.test_problems(self.test_problems, list(self.eval_motivations.values())),
         )
         screen.report(notice)
         return replace(fitted, too_long=screen.too_long)

@@ -1,9 +1,10 @@
 import re
+from itertools import pairwise
 
 import pytest
 
 from merf_lite.errors import MerfError
-from merf_lite.motivation import write_motivation
+from merf_lite.motivation import next_steps, write_motivation
 from merf_lite.tasks.countdown.judge import countdown_rubric
 
 RUBRIC = countdown_rubric(partial_credit=False)
@@ -85,3 +86,13 @@ def test_bad_template(tmp_path, source, message):
 def test_unknown_motivation(name, message):
     with pytest.raises(MerfError, match=message):
         write_motivation(name, RUBRIC)
+
+
+def test_next_steps_name_what_was_earned_and_the_next_better_outcome_of_each_criterion():
+    rubric = countdown_rubric(partial_credit=True)
+    ladder = sorted(rubric.correctness.outcomes, key=lambda outcome: outcome.points)
+    best = {each.name: max(each.outcomes, key=lambda outcome: outcome.points).name for each in rubric.criteria}
+    assert next_steps(rubric.criteria, best) == ""
+    for earned, better in pairwise(ladder):
+        text = next_steps(rubric.criteria, best | {"correctness": earned.name})
+        assert [each for each in ladder if f" {each.condition}." in text] == [earned, better]

@@ -1,3 +1,7 @@
+from itertools import product
+
+import pytest
+
 from merf_lite.plan import make_plan
 from tests.helpers import small_config
 
@@ -49,3 +53,18 @@ def test_schedules():
     assert counts({"train.motivation_share": 0.5, "train.motivation_fade_steps": 2}, 3) == [2, 1, 0]
     mixed = counts({"train.motivation_share": 0.3}, 50)
     assert (sum(mixed), set(mixed)) == (60, {1, 2})
+
+
+@pytest.mark.parametrize("motivation", ["ground-truth", "suboptimal", "adverse", "placebo", "template"])
+def test_an_adapted_motivation_holds_no_condition_that_the_motivation_keeps_back(motivation, tmp_path):
+    (template := tmp_path / "mine.txt").write_text("Do your best.")
+    name = str(template) if motivation == "template" else motivation
+    guided = plan({"motivation": name, "train.motivation_mode": "guide"})
+    criteria, longest = guided.task.rubric.criteria, guided.longest_motivation(len)
+    texts = set()
+    for outcomes in product(*(criterion.outcomes for criterion in criteria)):
+        texts.add(text := guided.motivation_after({c.name: o.name for c, o in zip(criteria, outcomes, strict=True)}))
+        assert text.startswith(guided.motivation_text)
+        assert len(text) <= len(longest)
+        assert all(each.condition in guided.motivation_text for each in outcomes if each.condition in text)
+    assert (len(texts) > 1) == (motivation not in ("placebo", "template"))

@@ -73,7 +73,7 @@ def _ours(contender: Contender, config: Config, hardware: Hardware) -> Any:
     from merf_lite.engine import hub
     from merf_lite.engine.backends.loading import load_backend
     from merf_lite.engine.backends.sampling import Sampling
-    from merf_lite.engine.train.rollouts import Batch
+    from merf_lite.engine.train.batch import Batch
     from merf_lite.engine.train.step import build_trainer
     from merf_lite.plan import make_plan
     from merf_lite.runs.records import judge_rollout

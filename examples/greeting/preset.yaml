@@ -9,18 +9,21 @@ prompt:
   system: Reply with a greeting and the guest's name.
   prefill: ""
 train:
-  steps: 6
+  steps: 12
   prompts_per_step: 2
-  group_size: 12
+  group_size: 8
   max_new_tokens: 6
-  learning_rate: 1.5e-3
+  learning_rate: 1e-3
+  lr_schedule: linear
   kl: 0
+  skip_tied: true
+  motivation_mode: rescue
   checkpoint_every: 0
 eval:
   problems: 16
-  samples: 4
+  samples: 2
   temperature: 1
-  every: 0
+  every: 8
   motivations: [ground-truth]
   validation_problems: 0
 engine:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 _TRAINING_LABELS = {
     "accuracy": ("Training accuracy", "share of rollouts solved"),
+    "unguided_accuracy": ("Training accuracy without the motivation", "share of rollouts solved"),
+    "guided_accuracy": ("Training accuracy with the motivation", "share of rollouts solved"),
+    "reliance": ("Reliance on the motivation", "nats a token"),
     "length": ("Response length", "tokens"),
     "entropy": ("Entropy", "nats a token"),
 }

@@ -17,6 +17,7 @@ from merf_lite.runs.store import Run
 class ProgressDisplay(Listener):
     def __init__(self, config: Config) -> None:
         self._steps = config.train.steps
+        self._mixes_motivations = config.motivation != NONE and config.train.mixes_motivations
         self._run: Run | None = None
         columns = [SpinnerColumn(), BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}")]
         self._bar = Progress(*columns, console=console, transient=True, refresh_per_second=2)
@@ -59,7 +60,7 @@ class ProgressDisplay(Listener):
         left = f"{duration(metrics['seconds_left'])} left"
         gap = f"  sampler gap {correction['gap']:.4f}" if (correction := metrics["sampler_correction"]) else ""
         say(
-            f"{self._label(step)}  accuracy {metrics['accuracy']:.2f}  reward {metrics['reward']:.2f}  "
+            f"{self._label(step)}  accuracy {self._accuracy(metrics)}  reward {metrics['reward']:.2f}  "
             f"tied {metrics['tied_groups']:4.0%}  length {metrics['length']:3.0f}{gap}  {left}"
         )
         self._bar.update(self._task, completed=step, total=self._steps, description=left)
@@ -75,6 +76,13 @@ class ProgressDisplay(Listener):
 
     def evaluated_untrained(self, summary: Mapping[str, Any]) -> None:
         say(f"untrained  held-out pass@1 {summary['pass@1']:.2f}", style="bold")
+
+    def _accuracy(self, metrics: Mapping[str, Any]) -> str:
+        guided, unguided = metrics["guided_accuracy"], metrics["unguided_accuracy"]
+        if not self._mixes_motivations:
+            return f"{metrics['accuracy']:.2f}"
+        shown = ("   -" if share is None else f"{share:.2f}" for share in (unguided, guided))
+        return "{} unguided, {} guided".format(*shown)
 
     def _label(self, step: int) -> str:
         return f"step {step:{len(str(self._steps))}d}/{self._steps}"

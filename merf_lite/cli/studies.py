@@ -32,7 +32,7 @@ def study(
         str | None,
         typer.Option(
             metavar="A,B",
-            help=f"Of {', '.join(BUILT_IN)}, fading, template files and a study file's arms. "
+            help=f"Of {', '.join(BUILT_IN)}, fading, guided, rescue, template files and a study file's arms. "
             "Default: none,ground-truth.",
         ),
     ] = None,

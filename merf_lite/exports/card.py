@@ -91,6 +91,8 @@ def _training(description: Description) -> str:
 
 def _scores(description: Description) -> list[str]:
     warnings = [f"**Warning.** {inline(warning)}" for warning in description["warnings"]]
+    if (description["with_motivation"] or {}).get("is_needed"):
+        warnings.append("**Warning.** This model needs its motivation. Use the prompt under Motivation, below.")
     measured = next(filter(None, description["scores"].values()), None)
     if measured is None:
         return ["## Scores", "These weights were not scored.", *warnings]
@@ -143,8 +145,19 @@ def _prompt(prompt: dict[str, Any]) -> list[str]:
 def _motivation(description: Description) -> list[str]:
     if not description["motivation_text"]:
         return ["## Motivation", "none: the training prompts did not describe how replies are scored."]
-    return [
-        "## Motivation",
-        f"{inline(description['motivation'])}: in training, this text followed the system prompt. Leave it out in use.",
-        block(description["motivation_text"]),
-    ]
+    is_prompted = description["motivation_mode"] == "prompt"
+    use = "in training, this text followed the system prompt"
+    if not is_prompted:
+        use = "this text guided the sampling, and the model was trained under the prompt without it"
+    told = description["with_motivation"]
+    if not told:
+        advice = "Leave it out in use, as in the scores above."
+        advice += " These weights were not scored with it, and may do better with it." * is_prompted
+    else:
+        advice = f"Held-out pass@1 is {told['pass@1']:.2f} with it and {told['pass@1_without']:.2f} without. "
+        advice += "**In use, the prompt must hold it.**" if told["is_needed"] else "Leave it out in use."
+    parts = ["## Motivation", f"{inline(description['motivation'])}: {use}. {advice}"]
+    if told and told["is_needed"]:
+        whole = block(f"{told['before']}QUESTION{told['after']}")
+        return [*parts, "The chat template leaves it out, so have the model continue this text as it stands:", whole]
+    return [*parts, block(description["motivation_text"])]

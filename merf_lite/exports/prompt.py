@@ -31,9 +31,9 @@ class ExportedPrompt:
     temperature: float
 
     @classmethod
-    def of(cls, prompter: Prompter, config: Config) -> Self:
-        """Without the motivation, as in evaluation."""
-        prompt, stop_ids = prompter.prompt(_QUESTION), sorted(prompter.stop_ids)
+    def of(cls, prompter: Prompter, config: Config, motivation: str = "") -> Self:
+        """By default without the motivation, as in evaluation."""
+        prompt, stop_ids = prompter.prompt(_QUESTION, motivation), sorted(prompter.stop_ids)
         if prompt.text.count(_QUESTION) != 1:
             raise MerfError("The model's chat template rewrites the question, so an export cannot carry its prompt.")
         before, after = prompt.text.split(_QUESTION)

@@ -94,6 +94,8 @@ def _write_reward(folder: Path, config: Config, task: Task) -> None:
 
 
 def _differences(config: Config) -> Iterator[str]:
+    if config.train.motivation_mode != "prompt":
+        yield "verl trains under the prompt that it samples with, so train.motivation_mode is not applied."
     if config.train.motivation_fade_steps:
         yield "verl's prompts are the same at every step, so train.motivation_fade_steps is not applied."
     if config.train.skip_tied or config.train.replace_tied:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from merf_lite.completion import THINK_OPEN
 from merf_lite.config import Config
 from merf_lite.rubric import CORRECTNESS, Criterion, Rubric
-from merf_lite.runs.outcome import Gain
+from merf_lite.runs.outcome import Gain, needs_motivation
 
 Row = Mapping[str, Any]
 
@@ -35,13 +35,21 @@ _NOT_LEARNING = (
     "train.learning_rate, or more train.prompts_per_step."
 )
 _NOT_PAST_WARM_START = "Try more warm_start.steps, or more train.prompts_per_step."
+_LEARN_WITHOUT = (
+    "Start again with train.motivation_mode=guide, which samples with the motivation and trains without it. "
+    "Or keep the motivation in the prompt wherever this model is used."
+)
+_GUIDE_LONGER = "Raise train.steps, or keep the motivation in the prompt wherever this model is used."
 
 # An alarm is not raised after another that already explains it.
 _EXPLAINED_BY = {
     "too_hard": {"collapsed"},
     "all_tied": {"collapsed", "too_hard", "too_easy"},
     "entropy_collapse": {"collapsed", "too_easy"},
-    "not_learning": {"collapsed", "too_hard", "too_easy", "all_tied", "reward_without_accuracy", "stale_sampler"},
+    "not_learning": {
+        *("collapsed", "too_hard", "too_easy", "all_tied"),
+        *("reward_without_accuracy", "stale_sampler", "needs_motivation"),
+    },
 }
 
 
@@ -83,13 +91,23 @@ class Watch:
             rules += [self._flat_accuracy]
         return self._raise(row["step"], (rule() for rule in rules))
 
-    def conclude(self, gain: Gain) -> list[dict[str, Any]]:
-        """After the last step, with what GRPO gained on the held-out problems. A short run's rows show too little."""
-        if self._steps < self._window or gain.mean > gain.error or gain.after >= _HIGH_ACCURACY:
-            return []
+    def conclude(self, gain: Gain | None, of_motivation: Gain | None = None) -> list[dict[str, Any]]:
+        """After the last step, with what GRPO and the motivation each add on the held-out problems."""
+        return self._raise(self._train.steps, [self._dependence(of_motivation), self._no_gain(gain)])
+
+    def _dependence(self, gain: Gain | None) -> Finding | None:
+        if not gain or not needs_motivation(gain):
+            return None
+        message = f"Held-out pass@1 is {gain.after:.2f} with the motivation, and only {gain.before:.2f} without it."
+        is_prompted = self._train.motivation_mode == "prompt"
+        return Finding("needs_motivation", message, _LEARN_WITHOUT if is_prompted else _GUIDE_LONGER)
+
+    def _no_gain(self, gain: Gain | None) -> Finding | None:
+        # A short run shows too little.
+        if not gain or self._steps < self._window or gain.mean > gain.error or gain.after >= _HIGH_ACCURACY:
+            return None
         message = f"Held-out pass@1 went from {gain.before:.2f} to {gain.after:.2f} in {self._steps} steps of GRPO."
-        remedy = _GOT_WORSE if gain.interval[1] < 0 else self._when_flat
-        return self._raise(self._train.steps, [Finding("not_learning", message, remedy)])
+        return Finding("not_learning", message, _GOT_WORSE if gain.interval[1] < 0 else self._when_flat)
 
     def _raise(self, step: int, findings: Iterable[Finding | None]) -> list[dict[str, Any]]:
         known = len(self.alarms)
@@ -177,7 +195,7 @@ class Watch:
         )
 
     def _rollouts_in(self, row: Row) -> int:
-        return row.get("sampled_groups", self._train.prompts_per_step) * self._train.group_size
+        return row.get("rollouts") or row.get("sampled_groups", self._train.prompts_per_step) * self._train.group_size
 
     def _constant_criterion(self) -> Finding | None:
         rollouts = self._rollouts

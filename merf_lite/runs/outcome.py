@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 from merf_lite.errors import MerfError
-from merf_lite.motivation import NONE
+from merf_lite.motivation import NONE, evaluation_name
 from merf_lite.runs.records import groups_of
 from merf_lite.runs.store import Run
 from merf_lite.stats import mean_interval
@@ -15,7 +15,7 @@ from merf_lite.stats import mean_interval
 
 @dataclass(frozen=True)
 class Gain:
-    """In pass@1 since step 0, paired by problem."""
+    """In pass@1 from one evaluation to another, paired by problem."""
 
     before: float
     after: float
@@ -29,11 +29,26 @@ class Gain:
 
 
 def gain_at(run: Run, step: int) -> Gain | None:
-    """None if either evaluation's rollouts are lost."""
+    """Since step 0. None if either evaluation's rollouts are lost."""
+    return _gain(run, (0, NONE), (step, NONE))
+
+
+def motivation_gain(run: Run, step: int) -> Gain | None:
+    """What putting the run's own motivation into the prompt adds. None if the step was not evaluated both ways."""
+    name = evaluation_name(run.manifest["motivation"])
+    return None if name == NONE else _gain(run, (step, NONE), (step, name))
+
+
+def needs_motivation(gain: Gain) -> bool:
+    """Whether the model loses half its score or more without the motivation, beyond noise."""
+    return gain.interval[0] > 0 and gain.before <= gain.after / 2
+
+
+def _gain(run: Run, *evaluations: tuple[int, str]) -> Gain | None:
     with suppress(MerfError):
         before, after = (
-            {group[0].problem_id: fmean(each.solved for each in group) for group in groups_of(run.eval_rollouts(at))}
-            for at in (0, step)
+            {group[0].problem_id: fmean(each.solved for each in group) for group in groups_of(run.eval_rollouts(*at))}
+            for at in evaluations
         )
         if before and before.keys() == after.keys():
             changes = [after[key] - before[key] for key in before]
@@ -76,10 +91,16 @@ def describe_outcome(run: Run) -> list[str]:
     last = scored[-1][0]
     scores = ", ".join(f"{row['pass@1']:.2f} {when}" for row, when in scored)
     gain = gain_at(run, last["step"]) if last["step"] else None
+    told = motivation_gain(run, last["step"])
     return [
         f"Held-out accuracy (pass@1, {last['problems']} problems): {scores}",
         *([_against_noise(gain)] if gain else []),
         _against_trivial(last, run.manifest["trivial_strategy"]),
+        *(
+            [f"That is without the motivation. With it in the prompt, the model scores {told.after:.2f}."]
+            if told
+            else []
+        ),
     ]
 
 

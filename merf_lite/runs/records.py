@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
@@ -33,15 +33,17 @@ class Rollout:
     tokens: int
     entropy: float
     ended: Ending
-    # Evaluation rollouts have none.
+    # Evaluation rollouts have none, nor those that gave their place to a guided one.
     advantage: float | None = None
     # Solved, or correct apart from its format.
     solved_any_format: bool = False
     timed_out: bool = False
+    # The text that it was sampled under. None in runs from before it was stored: theirs is in the manifest.
+    motivation: str | None = None
 
 
 def judge_rollout(task: Task, problem: Problem, text: str, **origin: Any) -> Rollout:
-    """`origin` has the fields that say where the text came from: step, group, motivated, tokens, entropy and ended."""
+    """`origin` has the fields that say where the text came from, such as step, group, motivation and tokens."""
     verdict = task.judge(problem, text)
     score = task.rubric.score(verdict)
     return Rollout(
@@ -73,6 +75,8 @@ def summarize_step(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     common_answer, times = answers.most_common(1)[0] if answers else (None, 0)
     return {
         "accuracy": fmean(rollout.solved for rollout in rollouts),
+        "guided_accuracy": _share_solved([rollout for rollout in rollouts if rollout.motivated]),
+        "unguided_accuracy": _share_solved([rollout for rollout in rollouts if not rollout.motivated]),
         "any_format": fmean(map(_is_right, rollouts)),
         "tied_groups": fmean(map(is_tied, groups)),
         "tied_solved": fmean(is_tied(group) and group[0].solved for group in groups),
@@ -84,6 +88,11 @@ def summarize_step(rollouts: Sequence[Rollout]) -> dict[str, Any]:
         "common_answer_share": times / len(rollouts),
         **_summarize(rollouts),
     }
+
+
+def mixes_motivations(metrics: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether a run has sampled both with a motivation and without."""
+    return all(any(row.get(name) is not None for row in metrics) for name in ("guided_accuracy", "unguided_accuracy"))
 
 
 def summarize_evaluation(
@@ -131,6 +140,10 @@ def _scores(group: Sequence[Rollout]) -> dict[str, float]:
         **{f"pass@{k}": pass_at_k(samples, solved, k) for k in powers_of_two},
         "any_format": sum(map(_is_right, group)) / samples,
     }
+
+
+def _share_solved(rollouts: Sequence[Rollout]) -> float | None:
+    return fmean(rollout.solved for rollout in rollouts) if rollouts else None
 
 
 def _is_right(rollout: Rollout) -> bool:

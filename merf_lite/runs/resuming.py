@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from merf_lite.config import Config
+from merf_lite.config import Config, GuidanceSettings
 from merf_lite.errors import MerfError
 from merf_lite.files import remove_leftovers, to_json, write_text
 from merf_lite.plan import Plan
@@ -29,7 +29,9 @@ FIXED = {
     "lora": "rank alpha",
     "warm_start": "steps batch_size learning_rate lr_schedule",
     "train": "seed prompts_per_step group_size max_new_tokens temperature learning_rate lr_schedule warmup_steps "
-    "max_grad_norm loss kl skip_tied replace_tied sampler_correction motivation_share motivation_fade_steps",
+    "max_grad_norm loss kl skip_tied replace_tied sampler_correction motivation_mode motivation_share "
+    "motivation_fade_steps",
+    "guidance": "share adapt partial_credit importance_weight",
     "eval": "problems samples temperature validation_problems motivations",
 }
 # What these do shows in `Plan.fingerprint`, which is compared in their place, so the files that they name may move.
@@ -47,6 +49,8 @@ _ADDED_SINCE = {
     "train.replace_tied": 0,
     "train.sampler_correction": False,
     "train.lr_schedule": "constant",
+    "train.motivation_mode": "prompt",
+    **{f"guidance.{name}": value for name, value in GuidanceSettings()},
     "warm_start.steps": 0,
     "warm_start.batch_size": 8,
     "warm_start.learning_rate": 2e-4,

@@ -25,6 +25,7 @@ def write_rollouts(path: Path, rollouts: Sequence[Rollout]) -> None:
             "group": pa.int32(),
             "problem_id": pa.string(),
             "motivated": pa.bool_(),
+            "motivation": pa.string(),
             "text": pa.string(),
             "answer": pa.string(),
             "outcomes": by_criterion(pa.string()),

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from merf_lite import charts
 from merf_lite.errors import MerfError
 from merf_lite.motivation import NONE
@@ -40,6 +42,12 @@ class Reading:
         row = self.evals[self.step] if self.state == "finished" else {}
         return {name: value for name, value in row.items() if name.startswith("pass@")}
 
+    def score_after(self, tokens: int, metric: str) -> float:
+        """Once it had generated so many tokens, on the line between the evaluations before and after."""
+        steps = sorted(self.evals)
+        spent = [sum(self.tokens[:step]) for step in steps]
+        return float(np.interp(tokens, spent, [self.evals[step][metric] for step in steps]))
+
 
 BySeed = Mapping[int, Reading]
 
@@ -70,6 +78,7 @@ def analyse(study: Study, readings: Sequence[Reading]) -> dict[str, Any]:
         },
         "arms": [_arm(record, finished[record.name], baseline, metric, answers) for record in manifest.arms],
         "comparisons": _comparisons(finished, metric, _resolution(metric, answers)),
+        "equal_tokens": _at_equal_tokens(finished, metric, _resolution(metric, answers)),
         "slices": charts.slice_table(
             {arm: [each.run for each in runs.values() if each.run] for arm, runs in finished.items()}
         ),
@@ -156,6 +165,26 @@ def _comparisons(finished: Mapping[str, BySeed], metric: str, resolution: float)
     scores = [{seed: each.final[metric] for seed, each in runs.items()} for runs in finished.values()]
     results = zip(others, inference.compare(scores, resolution), strict=True)
     return [{"arm": arm, "baseline": baseline, "metric": metric, **result} for arm, result in results]
+
+
+def _at_equal_tokens(finished: Mapping[str, BySeed], metric: str, resolution: float) -> list[dict[str, Any]]:
+    """Each arm against the baseline where, on each seed, both have generated as much as the thriftier did in all."""
+    (_, baseline), *others = finished.items()
+    rows = []
+    for arm, runs in others:
+        pairs = [(each, baseline[seed]) for seed, each in runs.items() if seed in baseline]
+        budgets = [min(sum(each.tokens) for each in pair) for pair in pairs]
+        differences = [
+            own.score_after(budget, metric) - base.score_after(budget, metric)
+            for (own, base), budget in zip(pairs, budgets, strict=True)
+        ]
+        if pairs:
+            tokens = {"tokens": round(fmean(budgets)), "own_tokens": round(fmean(sum(own.tokens) for own, _ in pairs))}
+            ends = inference.interval(differences, resolution)
+            rows.append(
+                {"arm": arm, **tokens, "differences": differences, "mean": fmean(differences), "interval": ends}
+            )
+    return rows
 
 
 def _run(each: Reading, baseline: Reading | None, metric: str) -> dict[str, Any]:

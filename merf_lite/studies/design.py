@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from merf_lite.settings.sources import absolute
 from merf_lite.settings.yaml_text import parse_yaml
 
 FADING = "fading"
-BUILT_IN_ARMS = (*BUILT_IN, FADING)
+_MODES = {"guided": "guide", "rescue": "rescue"}
+BUILT_IN_ARMS = (*BUILT_IN, FADING, *_MODES)
 DEFAULT_ARMS = (NONE, GROUND_TRUTH)
 DEFAULT_SEEDS = 3
 MAX_ARMS = 32
@@ -124,17 +126,19 @@ def _is_file(path: str, folder: Path) -> bool:
 def _read_arms(arms: Any, folder: Path, defined: Mapping[str, Overrides], base: Config) -> dict[str, dict[str, Any]]:
     """Each arm's settings by dotted key, from a list of motivations or from settings by name."""
     found: dict[str, dict[str, Any]] = {}
-    for given, own in _entries(arms):
+    entries = _entries(arms)
+    built_in_arm = partial(_built_in_arm, base=base, has_mode_arms=any(name in _MODES for name, _ in entries))
+    for given, own in entries:
         name = given if own is not None or given in (*BUILT_IN_ARMS, *defined) else Path(given).stem
         if own is not None:
             own = {"motivation": own} if isinstance(own, str | Path) else own
             if not isinstance(own, Mapping):
                 raise MerfError(f"The arm '{name}' holds no settings. Write them as `train.temperature: 1.2`.")
-            settings = _built_in_arm(name, base) | flatten(own, folder)
+            settings = built_in_arm(name) | flatten(own, folder)
         elif given in defined:
             settings = dict(defined[given])
         elif given in BUILT_IN_ARMS:
-            settings = _built_in_arm(given, base)
+            settings = built_in_arm(given)
         elif _is_file(given, folder):
             name = re.sub(r"\s+", "-", name)
             settings = flatten({"motivation": given}, folder)
@@ -165,10 +169,16 @@ def _entries(arms: Any) -> list[tuple[str, Any]]:
     return [entry for item in arms for entry in _entries(item if isinstance(item, Mapping) else {item: None})]
 
 
-def _built_in_arm(name: str, base: Config) -> dict[str, Any]:
+def _built_in_arm(name: str, base: Config, has_mode_arms: bool) -> dict[str, Any]:
+    if name not in BUILT_IN_ARMS:
+        return {}
+    own = {"motivation": name if name in BUILT_IN else GROUND_TRUTH}
+    if name in _MODES:
+        return own | {"train.motivation_mode": _MODES[name]}
     if name == FADING:
-        return {"motivation": GROUND_TRUTH, "train.motivation_fade_steps": base.train.steps}
-    return {"motivation": name} if name in BUILT_IN else {}
+        return own | {"train.motivation_fade_steps": base.train.steps}
+    # Beside `guided`, this must be the paper's arm even where the preset guides.
+    return own | ({"train.motivation_mode": "prompt"} if has_mode_arms else {})
 
 
 def _arm_config(name: str, preset: str | Path, settings: Overrides) -> Config:

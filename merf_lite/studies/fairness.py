@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from merf_lite.adapter import StartingAdapter
-from merf_lite.config import Config
+from merf_lite.config import Config, GuidanceSettings
 from merf_lite.errors import MerfError
 from merf_lite.motivation import write_motivation
 from merf_lite.plan import ADAPTER, REPLIES, Plan
@@ -19,7 +19,8 @@ from merf_lite.tasks import Task
 TRAINING_PROBLEMS = "the training problems"
 TEST_PROBLEMS = "the test problems"
 _MOTIVATION = "the motivation"
-_SCHEDULE = ("train.motivation_share", "train.motivation_fade_steps")
+_SCHEDULE = ("train.motivation_mode", "train.motivation_share", "train.motivation_fade_steps")
+_GUIDANCE = tuple(f"guidance.{name}" for name in GuidanceSettings.model_fields)
 _BOOKKEEPING = ("train.checkpoint_every", "train.checkpoint_minutes", "train.report_to")
 _HEAD_START = ("model", "prompt", "warm_start")
 _FILES = {"model.adapter": f"the {ADAPTER}", "warm_start.file": f"the {REPLIES}"}
@@ -106,12 +107,14 @@ def _traits(config: Config, task: Task) -> dict[str, Any]:
     traits = {
         key: value
         for key, value in settings_of(config).items()
-        if key not in (*_BY_CONTENT, *_SCHEDULE, *_BOOKKEEPING) and not (key.startswith("task.") and _is_path(value))
+        if key not in (*_BY_CONTENT, *_SCHEDULE, *_GUIDANCE, *_BOOKKEEPING)
+        and not (key.startswith("task.") and _is_path(value))
     }
     text = write_motivation(config.motivation, task.rubric)
     if text and config.train.motivation_share:
         # Only a motivation that some prompt carries has a schedule.
-        traits |= {_MOTIVATION: text} | {key: settings_of(config)[key] for key in _SCHEDULE}
+        keys = _SCHEDULE + _GUIDANCE * (config.train.motivation_mode != "prompt")
+        traits |= {_MOTIVATION: text} | {key: settings_of(config)[key] for key in keys}
     return traits
 
 

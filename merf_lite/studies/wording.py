@@ -32,7 +32,7 @@ def verdicts(data: Data) -> list[str]:
 
 
 def tables(data: Data) -> list[Table]:
-    every = [_scores(data), _differences(data), _to_baseline(data), *_slices(data), _runs(data)]
+    every = [_scores(data), _differences(data), _equal_tokens(data), _to_baseline(data), *_slices(data), _runs(data)]
     return [table for table in every if table.rows]
 
 
@@ -93,6 +93,21 @@ def _differences(data: Data) -> Table:
     ]
     correction = _count(len(data["comparisons"]), "comparison")
     return Table(f"Paired difference from {data['baseline']} in {data['metric']}, p for {correction}", header, rows)
+
+
+def _equal_tokens(data: Data) -> Table:
+    rows = [
+        [
+            each["arm"],
+            f"{each['own_tokens']:,}",
+            f"{each['tokens']:,}",
+            _number(each["mean"], "+"),
+            _interval(each["interval"], "+"),
+        ]
+        for each in data["equal_tokens"]
+    ]
+    title = f"Paired difference from {data['baseline']} in {data['metric']}, at equal generated tokens"
+    return Table(title, ["arm", "tokens in all", "compared at", "mean", "95% interval"], rows)
 
 
 def _to_baseline(data: Data) -> Table:

@@ -22,7 +22,7 @@ from merf_lite.ui.receipts import DISCOURAGED, NO_SIGNAL, REINFORCED, TIE, rubri
 
 SOLVED, NOT_SOLVED, CUT_OFF, TIMED_OUT = "Solved", "Not solved", "Cut at the token limit", "Judge timed out"
 
-_COLUMNS = ["group", "problem_id", "reward", "solved", "ended", "timed_out", "outcomes"]
+_COLUMNS = ["group", "problem_id", "reward", "advantage", "solved", "ended", "timed_out", "outcomes"]
 _FILES_AT_ONCE = 256
 
 
@@ -150,7 +150,10 @@ def _extended(rollouts: Rollouts, files: Sequence[StepFile], run: Run) -> Rollou
     groups = {"file": file_of_row[starts], "number": number[starts], "problem": problem.to_numpy(), "size": sizes}
 
     reward, solved = table["reward"].to_numpy(), table["solved"].to_numpy()
-    above_mean = reward - np.repeat(np.add.reduceat(reward, starts) / sizes, sizes)
+    # A rollout that gave its place to a guided one is not part of the comparison.
+    is_compared = table["advantage"].is_valid().to_numpy()
+    means = np.add.reduceat(reward * is_compared, starts) / np.add.reduceat(is_compared * 1.0, starts).clip(min=1)
+    above_mean = (reward - np.repeat(means, sizes)) * is_compared
     marks = {
         SOLVED: solved,
         NOT_SOLVED: ~solved,

@@ -9,6 +9,7 @@ from typing import Any
 from merf_lite.charts.style import colour, plain
 from merf_lite.motivation import NONE, signed
 from merf_lite.rubric import CORRECTNESS, Criterion
+from merf_lite.runs.records import mixes_motivations
 from merf_lite.runs.store import Run
 from merf_lite.ui.receipts import rubric_of
 
@@ -23,6 +24,7 @@ _MEASURES = {
     "entropy": ("Entropy", "Nats a token. Near 0, the model has stopped exploring."),
     "length": ("Length", "Tokens a rollout."),
     "tied_groups": ("Tied groups", "Their rollouts all earn the same, and teach nothing."),
+    "reliance": ("Reliance", "Nats a token that the motivation adds. Near 0, the model does as well without it."),
 }
 
 Row = Mapping[str, Any]
@@ -43,7 +45,7 @@ def live_plots(run: Run, steps: int) -> dict[str, list[Plot]]:
     return {
         "lead": [_held_out(run, metrics, steps)],
         "mix": [_mix(criterion, metrics, steps) for criterion in criteria],
-        "small": [_measure(name, metrics, steps) for name in _MEASURES],
+        "small": [_measure(name, metrics, steps) for name in _MEASURES if name != "reliance" or _series(metrics, name)],
     }
 
 
@@ -76,10 +78,12 @@ def _held_out(run: Run, metrics: Sequence[Row], steps: int) -> Plot:
     if run.head_start and (untrained := run.scores(run.untrained_evaluation)):
         traces.append({**_line("untrained", {0: untrained["pass@1"]}, _GREY, width=3), "mode": "markers"})
     level = {0: trivial["pass@1"], steps: trivial["pass@1"]}
-    traces += [
-        {**_line("training rollouts", _series(metrics, "accuracy"), _GREY, width=1), "mode": "lines"},
-        {**_line(f"trivial: {trivial['name']}", level, _GREY, dash="dot"), "mode": "lines"},
-    ]
+    trained = [("training rollouts", "accuracy", "solid")]
+    if mixes_motivations(metrics):
+        trained = [("unguided rollouts", "unguided_accuracy", "solid"), ("guided rollouts", "guided_accuracy", "dash")]
+    for label, name, dash in trained:
+        traces.append({**_line(label, _series(metrics, name), _GREY, width=1, dash=dash), "mode": "lines"})
+    traces.append({**_line(f"trivial: {trivial['name']}", level, _GREY, dash="dot"), "mode": "lines"})
     caption = "pass@1 on problems never trained on, with its 95% interval. Only this shows that the model has learned."
     return Plot("held-out", "Held-out accuracy", caption, _figure(traces, steps, share=True, legend=True))
 

@@ -44,7 +44,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Card:
-    """A rollout, standing for all of its group that have the same text and outcomes."""
+    """A rollout, standing for all of its group that have the same text, outcomes and motivation."""
 
     rollout: Rollout
     count: int
@@ -81,12 +81,18 @@ def receipt(rollout: Rollout, rubric: Rubric, motivation: str) -> list[Line]:
     return [*lines, line("total", "", total, rollout.reward, "")]
 
 
+def compared(group: Sequence[Rollout]) -> Sequence[Rollout]:
+    """Without those that gave their place to a guided one."""
+    return [rollout for rollout in group if rollout.advantage is not None] or group
+
+
 def cards(group: Sequence[Rollout], rubric: Rubric, motivation: str, matches: Sequence[bool] = ()) -> list[Card]:
     """A group's rollouts, from the highest advantage to the lowest."""
-    mean = fmean(rollout.reward for rollout in group)
+    mean = fmean(rollout.reward for rollout in compared(group))
     alike: dict[tuple[object, ...], list[int]] = {}
     for index, rollout in sorted(enumerate(group), key=lambda pair: -pair[1].reward):
-        alike.setdefault((rollout.text, rollout.ended, *rollout.outcomes.values()), []).append(index)
+        origin = rollout.motivation, rollout.advantage is None
+        alike.setdefault((rollout.text, rollout.ended, *rollout.outcomes.values(), *origin), []).append(index)
     return [
         Card(
             rollout=group[first],

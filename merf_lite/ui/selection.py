@@ -74,7 +74,9 @@ class Selection:
                 problems = self.rollouts.problems.take(problem_of_row[rows][matches]).to_pylist()
                 for row, problem in zip(read_table(file.path).filter(matches).to_pylist(), problems, strict=True):
                     about = {"question": problem["question"], "reference": problem["answer"], "slice": problem["slice"]}
-                    yield {**row, **about}
+                    # A run that an earlier release began has steps without this column.
+                    told = row.pop("motivation", None)
+                    yield {**row, **about, "motivation": told}
 
     def _rows_of_files(self) -> list[slice]:
         first_groups = np.searchsorted(self.rollouts.groups["file"], np.arange(len(self.rollouts.files)))

@@ -27,6 +27,23 @@ SOME_TIED = {
     "motivation": "suboptimal",
 }
 BOTH_TIED_OPTIONS = SOME_TIED | {"train.steps": 4, "train.skip_tied": True, "train.replace_tied": 1}
+GUIDE = {
+    "task.name": str(Path(__file__).with_name("lottery.py")),
+    "motivation": "ground-truth",
+    "train.motivation_mode": "guide",
+    "train.prompts_per_step": 6,
+    "train.max_new_tokens": 4,
+    "guidance.share": 0.5,
+}
+RESCUE = GUIDE | {"train.motivation_mode": "rescue"}
+EVERY_GUIDANCE_OPTION = {
+    "train.steps": 5,
+    "train.skip_tied": True,
+    "train.replace_tied": 1,
+    "train.sampler_correction": True,
+    "train.motivation_fade_steps": 6,
+    "guidance.importance_weight": True,
+}
 
 
 def fixed_adapter(model):

@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 from merf_lite.engine.commands import export as exporting
 from merf_lite.errors import MerfError
 from merf_lite.exports.plan import plan_export
+from merf_lite.runs.outcome import Gain
 from merf_lite.runs.store import Run
 from tests.exports.exporting import AWKWARD, described, export, replies_by_the_card
 from tests.helpers import DATA, contents
@@ -110,3 +111,15 @@ def test_what_a_killed_export_left_is_removed(run, tmp_path):
     (tmp_path / ".out.99999999.tmp").mkdir()
     export(run, "adapter", tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_the_card_says_which_prompt_to_use(run, tmp_path, monkeypatch, is_needed):
+    gain = Gain(0.07 if is_needed else 0.6, 0.66, 0.05, (0.01, 0.7))
+    monkeypatch.setattr(exporting, "motivation_gain", lambda *_: gain)
+    told = described(export(run, "adapter", tmp_path))["with_motivation"]
+    card = (tmp_path / "README.md").read_text()
+    question = next(each.question for each in run.problems("train") if each.id == run.rollouts(1)[0].problem_id)
+    assert told["before"] + question + told["after"] == run.manifest["prompt"]["first"]
+    assert (f"{told['before']}QUESTION" in card, "the prompt must hold it" in card) == (is_needed, is_needed)
+    assert ("Leave it out in use" in card) != is_needed

@@ -168,3 +168,13 @@ def test_the_remedy_for_not_learning_fits_the_run(interval, warm_steps, advice):
         watching.observe(row)
     (alarm,) = watching.conclude(Gain(0.83, 0.69, 0.05, interval))
     assert advice in alarm["remedy"]
+
+
+def test_a_run_that_scores_only_with_its_motivation_is_sent_to_guide():
+    watching = watch()
+    for row in rows(healthy, 12):
+        watching.observe(row)
+    (alarm,) = watching.conclude(Gain(0.05, 0.07, 0.04, (-0.1, 0.1)), Gain(0.07, 0.66, 0.05, (0.4, 0.7)))
+    assert alarm["name"] == "needs_motivation"
+    assert "0.66 with the motivation, and only 0.07 without" in alarm["message"]
+    assert "train.motivation_mode=guide" in alarm["remedy"]

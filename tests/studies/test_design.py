@@ -117,6 +117,7 @@ def test_a_mistake_in_a_study_file_is_named(tmp_path, text, message):
         {"motivation": "none"},
         {"motivation": "none", "train.temperature": "1.0", "train.checkpoint_every": 1},
         {"motivation": "none", "train.motivation_fade_steps": 5},
+        {"motivation": "none", "train.motivation_mode": "rescue"},
         {"motivation": "adverse", "train.motivation_share": 0},
     ],
 )
@@ -168,3 +169,18 @@ def test_a_built_in_study_gives_a_verdict_against_none(name):
 def test_an_arm_with_another_warm_start_is_noted(change, is_shared):
     first, second = checked_arms({"a": {}, "b": change}, {"warm_start.steps": 2, "prompt.prefill": "<think>"})
     assert ("warm start" not in second.unshared(first)) == is_shared
+
+
+def test_guided_and_rescue_are_ground_truth_in_another_mode_whatever_the_preset_has():
+    arms = checked_arms("none,ground-truth,guided,rescue", {"train.motivation_mode": "guide"})
+    assert [(arm.config.motivation, arm.config.train.motivation_mode) for arm in arms[1:]] == [
+        ("ground-truth", mode) for mode in ("prompt", "guide", "rescue")
+    ]
+    control = checked_arms("placebo,ground-truth", {"train.motivation_mode": "guide"})
+    assert {arm.config.train.motivation_mode for arm in control} == {"guide"}
+
+
+def test_guidance_tells_arms_apart_only_where_it_is_used():
+    checked_arms({"guided": {}, "less": {"train.motivation_mode": "guide", "guidance.share": 0.25}})
+    with pytest.raises(MerfError, match="identical"):
+        checked_arms({"ground-truth": {}, "less": {"guidance.share": 0.25}})

@@ -173,3 +173,16 @@ def test_what_is_not_a_study_is_named(tmp_path):
         report(STORED_RUN)
     with pytest.raises(MerfError, match="There is no study"):
         report(tmp_path)
+
+
+def test_an_arm_that_generates_more_is_also_compared_where_it_had_generated_as_much(tmp_path):
+    simulated_study(tmp_path)
+    for path in tmp_path.glob("ground-truth-*/metrics.jsonl"):
+        path.write_text(path.read_text().replace(f'"tokens": {TOKENS_A_STEP}', f'"tokens": {2 * TOKENS_A_STEP}'))
+    result = report(tmp_path)
+    costly, equal = result.data["equal_tokens"]
+    # Half way between its evaluations at steps 2 and 4, against the baseline's last.
+    assert costly["differences"] == pytest.approx([0.40 - 0.40, 0.35 - 0.44, 0.45 - 0.36])
+    assert (costly["tokens"], costly["own_tokens"]) == (6 * TOKENS_A_STEP, 12 * TOKENS_A_STEP)
+    assert equal["interval"] == pytest.approx(result.data["comparisons"][1]["interval"])
+    assert "at equal generated tokens" in result.markdown()

@@ -2,10 +2,14 @@ import csv
 import json
 import re
 import shutil
+from dataclasses import replace
 
+import pyarrow.parquet as pq
 import pytest
 
 from merf_lite.motivation import signed
+from merf_lite.runs.store import rollouts_file
+from merf_lite.runs.tables import write_rollouts
 from merf_lite.ui import downloads
 from merf_lite.ui.index import indexed
 from merf_lite.ui.selection import Filters, Selection
@@ -122,3 +126,31 @@ def test_downloads_hold_the_selection_and_no_formula(arms, tmp_path):
     assert [(row["question"], float(row["advantage"]), row["outcomes.correctness"]) for row in cells] == [
         (row["question"], row["advantage"], "wrong") for row in rows
     ]
+
+
+def test_a_rescued_group_shows_what_each_rollout_was_told_and_which_were_not_trained_on(folder):
+    run = scripted(folder.path / "rescued", train_motivation_mode="rescue")
+    wrong, right, cut, _ = (replace(each, motivated=False, motivation="") for each in run.rollouts(1)[:4])
+    guided = replace(right, motivated=True, motivation="<b>Try again.</b>")
+    displaced = [replace(cut, advantage=None, reward=-9.0)] * 2
+    write_rollouts(run.path / rollouts_file(1), [wrong, guided, *displaced])
+
+    page, _ = show_group(folder, "rescued", Filters(), "1/0")
+    assert texts(page, ".motivation") == ["<b>Try again.</b>"]
+    assert [text[0] for text in words(page, ".signal")] == ["▲", "▼"]
+    assert words(page, ".chip")[-5:] == [
+        "guided",
+        "unguided",
+        "2 alike",
+        "unguided",
+        "sampled again, and not trained on",
+    ]
+    assert indexed(run).marks["Discouraged"][:4].tolist() == [True, False, False, False]
+
+
+def test_steps_from_before_rollouts_stored_their_motivation_download_with_the_same_columns(folder):
+    run = scripted(folder.path / "resumed")
+    first = run.path / rollouts_file(1)
+    pq.write_table(pq.read_table(first).drop_columns("motivation"), first)
+    assert len({tuple(record) for record in Selection(indexed(run), Filters()).records()}) == 1
+    assert texts(show_group(folder, "resumed", Filters(), "1/0")[0], ".motivation") == [run.manifest["motivation_text"]]

@@ -69,6 +69,8 @@ class Sample:
     logprobs: list[float] = field(default_factory=list)
     entropy: float = 0.0
     ended: Ending | None = None
+    # The prompt that it was sampled under, if it is trained under another.
+    guided_by: Tokens | None = None
 
 
 class Draws:

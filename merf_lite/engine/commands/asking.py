@@ -64,7 +64,7 @@ class AskedModel:
     def answer(self, problem: Problem, told: str, temperature: float, adapters: Sequence[Path | None]) -> list[Rollout]:
         """An answer with each adapter, or with None from the base model, all from the same random numbers."""
         from merf_lite.engine.backends.sampling import Sampling
-        from merf_lite.engine.train.rollouts import roll_out
+        from merf_lite.engine.train.batch import roll_out
 
         sampling = Sampling(1, temperature, self._config.train.max_new_tokens, secrets.randbits(32), self.prompter)
         rollouts, self._idle_since = [], None

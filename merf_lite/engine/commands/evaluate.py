@@ -65,7 +65,8 @@ def _evaluate(
     from merf_lite.engine import hub
     from merf_lite.engine.backends.loading import load_backend
     from merf_lite.engine.backends.starting_adapter import adapted_weights
-    from merf_lite.engine.train.rollouts import evaluation_sampling, roll_out
+    from merf_lite.engine.train.batch import roll_out
+    from merf_lite.engine.train.rollouts import evaluation_sampling
 
     config, step = plan.config, plan.weights.step
     architecture = hub.load_architecture(config.model.name)

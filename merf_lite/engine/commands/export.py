@@ -30,6 +30,7 @@ from merf_lite.files import to_json
 from merf_lite.preflight.machine import GB, holds_folded_copy, host_memory_gb
 from merf_lite.preflight.workload import Shape
 from merf_lite.prompting import Prompter
+from merf_lite.runs.outcome import motivation_gain, needs_motivation
 from merf_lite.runs.records import Rollout
 from merf_lite.runs.weights import UNTRAINED
 from merf_lite.settings.sources import is_hub_id
@@ -87,7 +88,7 @@ class _Export:
             self._score(adapter, None if plan.format == "adapter" else model)
         self._save_template(prompter, prompt, model)
 
-        description = self._describe(prompt)
+        description = self._describe(prompt, prompter)
         if plan.converter:
             self._listener.notice("Converting to GGUF")
             name = f"{description['model'].rpartition('/')[2]} {description['task']}"
@@ -168,7 +169,7 @@ class _Export:
         text = modelfile(prompt, llama_cpp.GGUF, added_bos, max(_OLLAMA_CONTEXT, needed))
         (folder / "Modelfile").write_text(text, encoding="utf-8", newline="\n")
 
-    def _describe(self, prompt: ExportedPrompt) -> dict[str, Any]:
+    def _describe(self, prompt: ExportedPrompt, prompter: Prompter) -> dict[str, Any]:
         plan, config, task = self._plan, self._config, self._plan.evaluation.task
         return {
             "format_version": FORMAT_VERSION,
@@ -185,6 +186,8 @@ class _Export:
             "warm_start_steps": config.warm_start.steps,
             "motivation": plan.run.manifest["motivation"],
             "motivation_text": plan.run.manifest["motivation_text"],
+            "motivation_mode": config.train.motivation_mode,
+            "with_motivation": self._with_motivation(prompter),
             "prompt": asdict(prompt),
             "scores": {name: score_of(rollouts) for name, rollouts in self._rollouts.items()},
             "trivial_strategy": {
@@ -193,6 +196,14 @@ class _Export:
             },
             "warnings": self._warnings,
         }
+
+    def _with_motivation(self, prompter: Prompter) -> dict[str, Any] | None:
+        run = self._plan.run
+        if not (gain := motivation_gain(run, self._step)):
+            return None
+        prompt = ExportedPrompt.of(prompter, self._config, run.manifest["motivation_text"])
+        scores = {"pass@1": gain.after, "pass@1_without": gain.before, "is_needed": needs_motivation(gain)}
+        return scores | {"before": prompt.before, "after": prompt.after}
 
 
 def _public_name(model: str) -> str:

@@ -15,7 +15,7 @@ from transformers import TrainerCallback
 from merf_lite.engine.backends.sampling import Sample, Sampling, Tokens
 from merf_lite.engine.hardware import Hardware, scratch_folder
 from merf_lite.engine.listener import Listener
-from merf_lite.engine.train.rollouts import Batch
+from merf_lite.engine.train.batch import Batch
 from merf_lite.engine.train.run import Training
 from merf_lite.plan import Plan
 from merf_lite.preflight.fitting import changed
@@ -104,8 +104,8 @@ class Trial(Training):
 
     def _longest_prompts(self, count: int) -> list[Tokens]:
         """Different ones, since copies of the longest would be computed only once."""
-        plan = self.plan
-        prompts = (self.prompter.prompt(each.question, plan.motivation_text).token_ids for each in plan.train_problems)
+        plan, told = self.plan, self.plan.longest_motivation(self.prompter.count_tokens)
+        prompts = (self.prompter.prompt(each.question, told).token_ids for each in plan.train_problems)
         longest: list[Tokens] = list(islice(cycle(heapq.nlargest(count, prompts, key=len)), count))
         if count > 1 and plan.config.train.mixes_motivations:
             longest[-1] = self.prompter.prompt(plan.schedule[0].question).token_ids

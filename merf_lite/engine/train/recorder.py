@@ -15,6 +15,7 @@ from merf_lite.engine.backends.base import Backend
 from merf_lite.engine.failures import GradientGuard
 from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
+from merf_lite.engine.train.importance import OF_GUIDANCE, OF_SAMPLER
 from merf_lite.engine.train.rollouts import RolloutMaker
 from merf_lite.engine.train.step import GrpoStep
 from merf_lite.files import to_json
@@ -22,8 +23,8 @@ from merf_lite.motivation import NONE
 from merf_lite.plan import Plan
 from merf_lite.runs import store
 from merf_lite.runs.alarms import Watch
-from merf_lite.runs.outcome import gain_at
-from merf_lite.runs.records import summarize_evaluation, summarize_step
+from merf_lite.runs.outcome import gain_at, motivation_gain
+from merf_lite.runs.records import groups_of, summarize_evaluation, summarize_step
 from merf_lite.runs.store import EvaluationId
 from merf_lite.runs.writer import RunWriter
 
@@ -110,10 +111,11 @@ class Recorder(TrainerCallback):
         if is_validated:
             self._evaluate(EvaluationId(step, store.VALIDATION, NONE))
         if is_evaluated:
-            for motivation in plan.eval_motivations:
+            for motivation in plan.last_eval_motivations if step == config.train.steps else plan.eval_motivations:
                 self._report(self._evaluate(EvaluationId(step, store.EVALS, motivation)))
-        if step == config.train.steps and (gain := gain_at(self._writer.run, step)):
-            self._announce(self._watch.conclude(gain))
+        if step == config.train.steps:
+            run = self._writer.run
+            self._announce(self._watch.conclude(gain_at(run, step), motivation_gain(run, step)))
         if is_saved:
             self._writer.prune_checkpoints()
 
@@ -125,18 +127,21 @@ class Recorder(TrainerCallback):
                 self._saved_step, self._saved_at = self.step, time.monotonic()
 
     def _record_step(self, step: int, logs: dict[str, Any]) -> None:
-        rollouts, group_size = self._trainer.batch.sampled, self._plan.config.train.group_size
+        rollouts, corrections = self._trainer.batch.sampled, self._trainer.corrections
         metrics = {
             "step": step,
             **summarize_step(rollouts),
             "motivated": fmean(rollout.motivated for rollout in self._trainer.batch.rollouts),
-            "sampled_groups": len(rollouts) // group_size,
+            "sampled_groups": len(groups_of(rollouts)),
+            "rollouts": len(rollouts),
             "trained_groups": len(self._trainer.trained_places),
             # Without a KL penalty, or with every group skipped, there is no reference pass to measure it by.
             "kl": logs.get("kl") if self._plan.config.train.kl else None,
             **{name: logs[name] for name in ("grad_norm", "loss", "learning_rate")},
             "sampler_gap": self._trainer.batch.sampler_gap,
-            "sampler_correction": self._trainer.correction,
+            "sampler_correction": corrections.get(OF_SAMPLER),
+            "guidance_weight": corrections.get(OF_GUIDANCE, {}).get("weight"),
+            "reliance": self._trainer.batch.reliance,
             "seconds": time.monotonic() - self._step_began,
             "peak_memory_gb": self._hardware.peak_memory_gb(),
         }
@@ -171,7 +176,8 @@ class Recorder(TrainerCallback):
         began, plan = time.monotonic(), self._plan
         step, folder, motivation = evaluation
         problems = plan.validation_problems if folder == store.VALIDATION else plan.test_problems
-        batch = self._rollouts.for_evaluation(self._backend, problems, plan.eval_motivations[motivation], step)
+        text = (plan.eval_motivations | plan.own_motivation)[motivation]
+        batch = self._rollouts.for_evaluation(self._backend, problems, text, step)
         summary = {
             "step": step,
             "motivation": motivation,

@@ -17,8 +17,10 @@ from merf_lite.engine.hardware import Hardware
 from merf_lite.engine.listener import Listener
 from merf_lite.engine.logs import RunLog
 from merf_lite.engine.train import preflight, settings
+from merf_lite.engine.train.batch import Batch
 from merf_lite.engine.train.recorder import Recorder
-from merf_lite.engine.train.rollouts import Batch, RolloutMaker
+from merf_lite.engine.train.reliance import reliance
+from merf_lite.engine.train.rollouts import RolloutMaker
 from merf_lite.engine.train.sampler_gap import sampler_gap
 from merf_lite.engine.train.step import build_trainer
 from merf_lite.engine.train.warm_start import WarmStart
@@ -132,7 +134,9 @@ class Training:
 
     def _make_batch(self, problem_ids: Sequence[str], step: int) -> Batch:
         batch = self.rollouts.for_training(self.backend, problem_ids, step)
-        batch.sampler_gap = sampler_gap(self.backend, batch, self.plan.config.train.temperature, step)
+        temperature = self.plan.config.train.temperature
+        batch.sampler_gap = sampler_gap(self.backend, batch, temperature, step)
+        batch.reliance = reliance(self.backend, batch, self.rollouts.bare_prompt, temperature, step)
         return batch
 
     def _setup(self) -> dict[str, Any]:

@@ -15,12 +15,12 @@ from datasets import Dataset
 from torch import Tensor
 from transformers import PrinterCallback
 
-from merf_lite.config import TrainSettings
+from merf_lite.config import Config
 from merf_lite.engine.backends.base import Backend, Scorer
 from merf_lite.engine.cpu.heap import keep_freed_memory
 from merf_lite.engine.hardware import Hardware
-from merf_lite.engine.train.rollouts import Batch
-from merf_lite.engine.train.sampler_gap import importance_weights
+from merf_lite.engine.train.batch import Batch
+from merf_lite.engine.train.importance import OF_GUIDANCE, OF_SAMPLER, Bounds, importance_weights
 from merf_lite.engine.train.settings import machine_settings, requested_settings, require_unchanged
 from merf_lite.engine.train.trl_internals import Inputs, OwnLogprobs, TrlInternals
 from merf_lite.plan import Plan
@@ -37,14 +37,14 @@ class GrpoStep(TrlInternals):
     batch: Batch
     # The places in it of the groups that get a reference pass and a gradient pass.
     trained_places: list[int]
-    # How far the step's sampler was from the trainer, if that was corrected for.
-    correction: dict[str, float] | None = None
+    # Figures on the step's importance weights, for each kind that it has.
+    corrections: dict[Bounds, dict[str, float]]
     # The gradient pass's scorer, and the rows of the micro-batch that it is at.
     _scorer: Scorer | None = None
     _rows: list[int]
 
-    def __init__(self, backend: Backend, make_batch: MakeBatch, settings: TrainSettings, **arguments: Any) -> None:
-        self._backend, self._make_batch, self._settings = backend, make_batch, settings
+    def __init__(self, backend: Backend, make_batch: MakeBatch, config: Config, **arguments: Any) -> None:
+        self._backend, self._make_batch, self._config = backend, make_batch, config
         super().__init__(rollout_func=self._roll_out, reward_funcs=self.rubric, **arguments)
 
     # 1. Sample and judge.
@@ -52,7 +52,7 @@ class GrpoStep(TrlInternals):
     def _roll_out(self, problem_ids: list[str], _: object) -> dict[str, Any]:
         """The data set's `prompt` column holds problem ids, which TRL has repeated for each rollout."""
         self.batch = self._make_batch(problem_ids[:: self.num_generations], self.state.global_step + 1)
-        skipped = set(self.batch.tied_places if self._settings.skip_tied else ())
+        skipped = set(self.batch.tied_places if self._config.train.skip_tied else ())
         self.trained_places = [place for place in range(len(self.batch.prompts)) if place not in skipped]
         return {
             "prompt_ids": [list(prompt) for prompt in self.batch.prompts for _ in range(self.num_generations)],
@@ -91,28 +91,43 @@ class GrpoStep(TrlInternals):
         advantages = inputs["advantages"]
         # Rounding leaves a tied group with tiny advantages, which Adam would scale up into a real update.
         advantages[[row for place in self.batch.tied_places for row in self.batch.rows(place)]] = 0.0
+        if not self._config.guidance.partial_credit:
+            # Taught the half of an answer that it is easiest to prompt for, a model often settles there for good.
+            advantages[self.batch.guided_and_unsolved] = 0.0
         pairs = zip(self.batch.rollouts, advantages.tolist(), strict=True)
         self.batch.rollouts = [replace(rollout, advantage=advantage) for rollout, advantage in pairs]
-        self.correction = None
-        if self._settings.sampler_correction and self.trained_places:
-            inputs |= self._corrected(inputs)
+        self.corrections = {}
+        if weighted := self._rows_to_weight():
+            inputs |= self._corrected(inputs, weighted)
         self._scorer = self._new_scorer()
         return [_select(inputs, rows) for rows in self._trained_rows(self._micro_batch)]
 
+    def _rows_to_weight(self) -> dict[Bounds, list[int]]:
+        wanted = {
+            OF_SAMPLER: self._config.train.sampler_correction,
+            OF_GUIDANCE: self._config.guidance.importance_weight,
+        }
+        rows: dict[Bounds, list[int]] = {}
+        for row in (row for place in self.trained_places for row in self.batch.rows(place)):
+            if wanted[bounds := OF_GUIDANCE if self.batch.samples[row].guided_by else OF_SAMPLER]:
+                rows.setdefault(bounds, []).append(row)
+        return rows
+
     @torch.no_grad()
-    def _corrected(self, inputs: Inputs) -> Inputs:
+    def _corrected(self, inputs: Inputs, weighted: dict[Bounds, list[int]]) -> Inputs:
         """An advantage for each token, which carries its importance weight. The KL term stays unweighted, as in TRL."""
         ids, mask = (torch.cat([inputs[f"prompt_{each}"], inputs[f"completion_{each}"]], 1) for each in ("ids", "mask"))
         width = inputs["completion_ids"].size(1)
         logprobs = self.policy_logprobs(ids, mask, width)
         shifts = (inputs["prompt_mask"] == 0).sum(1) * self._backend.moves_padding_right
         starts = (logprobs.size(1) - width - shifts).tolist()
-        rows = [row for place in self.trained_places for row in self.batch.rows(place)]
-        weights, self.correction = importance_weights(
-            logprobs, {row: (starts[row], self.batch.samples[row].logprobs) for row in rows}
-        )
+        advantages = inputs["advantages"][:, None]
+        for bounds, rows in weighted.items():
+            sampled = {row: (starts[row], self.batch.samples[row].logprobs) for row in rows}
+            weights, self.corrections[bounds] = importance_weights(logprobs, sampled, bounds)
+            advantages = advantages * weights
         # Unsloth lays a micro-batch out as wide as the old log-probabilities are, and so as the advantages.
-        return {"advantages": inputs["advantages"][:, None] * weights, "old_per_token_logps": logprobs}
+        return {"advantages": advantages, "old_per_token_logps": logprobs}
 
     # 4. The gradient pass, a micro-batch at a time. TRL then clips and takes the optimizer's step.
 
@@ -144,13 +159,14 @@ class GrpoStep(TrlInternals):
             summary = summarize_step(self.batch.sampled)
             # Unsloth measures no entropy, and TRL takes a stop at the answer tag for a truncation.
             ours = {
-                "accuracy": summary["accuracy"],
+                **{name: summary[name] for name in ("accuracy", "guided_accuracy", "unguided_accuracy")},
+                "reliance": self.batch.reliance,
                 "entropy": summary["entropy"],
                 "completions/clipped_ratio": summary["truncated"],
                 **{f"rewards/{name}/mean": points for name, points in summary["rewards"].items()},
-                **{f"sampler_correction/{name}": value for name, value in (self.correction or {}).items()},
+                **{f"sampler_correction/{name}": value for name, value in self.corrections.get(OF_SAMPLER, {}).items()},
             }
-            self.set_metrics(ours)
+            self.set_metrics({name: value for name, value in ours.items() if value is not None})
         super().log(logs, start_time)
         # It would grow with every step, in memory and in each checkpoint.
         self.state.log_history.clear()
@@ -189,7 +205,7 @@ def build_trainer(
             lambda base: type("Trainer", (GrpoStep, base), {}),
             backend=backend,
             make_batch=make_batch,
-            settings=plan.config.train,
+            config=plan.config,
             model=backend.model,
             processing_class=backend.tokenizer,
             args=trl.GRPOConfig(output_dir=str(out), run_name=out.name, **requested, **of_machine),

@@ -10,12 +10,13 @@ import gradio as gr
 import pyarrow.compute as pc
 
 from merf_lite.errors import MerfError
+from merf_lite.runs.resuming import stored_settings
 from merf_lite.runs.store import Run
 from merf_lite.ui import downloads, search
 from merf_lite.ui.browsing import Place, at_random
 from merf_lite.ui.folder import RunsFolder
 from merf_lite.ui.index import indexed, outcome_names
-from merf_lite.ui.receipts import DISCOURAGED, NO_SIGNAL, REINFORCED, cards, rubric_of
+from merf_lite.ui.receipts import DISCOURAGED, NO_SIGNAL, REINFORCED, cards, compared, rubric_of
 from merf_lite.ui.selection import ANY, Filters, Selection
 from merf_lite.ui.views import clicked, download_button, memory, message, on, render, view
 
@@ -103,6 +104,8 @@ def _group(run: Run, selection: Selection, place: Place) -> dict[str, Any]:
     group = selection.groups[place.position]
     members = selection.rollouts.read(group)
     matches = selection.matches[selection.rows(place.position)].tolist()
+    rewards = [rollout.reward for rollout in compared(members)]
+    told = (each.motivation or run.manifest["motivation_text"] for each in members if each.motivated)
     return {
         "place": place,
         "listed": [_listed(selection, position) for position in place.page],
@@ -111,9 +114,11 @@ def _group(run: Run, selection: Selection, place: Place) -> dict[str, Any]:
         "first": members[0],
         "size": len(members),
         "solved": sum(rollout.solved for rollout in members),
-        "mean": fmean(rollout.reward for rollout in members),
+        "mean": fmean(rewards),
+        "is_tied": len(set(rewards)) == 1,
         "motivation": run.manifest["motivation"],
-        "motivation_text": run.manifest["motivation_text"],
+        "told": list(dict.fromkeys(told)),
+        "is_guided": stored_settings(run)["train.motivation_mode"] != "prompt",
         "cards": cards(members, rubric_of(run), run.manifest["motivation"], matches),
     }
 

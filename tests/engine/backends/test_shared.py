@@ -26,6 +26,7 @@ PROMPTS = {
     "nothing in common": [tokens(5), tokens(12)],
     "one prompt": [tokens(20)],
     "the same twice, and one inside another": [START[:30], START[:30], START[:20]],
+    "some with a motivation": [START[:9] + each for each in (tokens(3), [*START[20:90], 5, 6], [*START[20:90], 7])] * 2,
     "single tokens": [tokens(1), tokens(1)],
 }
 
@@ -140,6 +141,13 @@ def test_random_samples_equal_the_plain_samplers_in_any_batching(models, max_row
             logprobs[range(len(logprobs)), sample.token_ids].sum().item(), abs=1e-3
         )
         assert sample.entropy == pytest.approx(-(logprobs.exp() * logprobs).sum().item(), abs=1e-3)
+
+
+def test_a_motivation_that_only_some_prompts_have_is_computed_once(models):
+    model = load(models(), sharing=True)
+    counts = count_tokens(model)
+    samples = decoding.sample(model, PROMPTS["some with a motivation"], sampling_for(models(), 1), max_rows=64)
+    assert sum(counts) == 9 + 2 + 70 + 1 + sum(len(each.token_ids) for each in samples)
 
 
 def test_shared_text_is_computed_once_and_finished_rows_not_at_all(models):

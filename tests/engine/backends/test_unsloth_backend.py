@@ -19,11 +19,16 @@ CORRECTED = {"train.sampler_correction": True, "engine.micro_batch_tokens": 1500
 CASES = {
     "vLLM": WITH_VLLM | {"train.steps": 2, "train.learning_rate": 1e-5, "train.temperature": 0.8},
     "vLLM corrected": WITH_VLLM | CORRECTED | {"train.kl": 0.5, "train.motivation_share": 0.5},
+    "vLLM guided, with importance weights": WITH_VLLM
+    | CORRECTED
+    | updates.GUIDE
+    | {"guidance.importance_weight": True},
     "paper": {"train.steps": 2, "train.learning_rate": 1e-5},
     "strong KL in micro-batches": {"train.kl": 0.5, "train.temperature": 0.8, "engine.micro_batch_tokens": 1500},
     "dapo": {"train.loss": "dapo", "train.kl": 0, "engine.micro_batch_tokens": 1500},
     "dr_grpo in 16 bits": {"train.loss": "dr_grpo", "train.kl": 0, "model.precision": "16bit"},
     "one rollout at a time": {"train.kl": 0.5, "engine.micro_batch_tokens": 1},
+    "rescued": updates.RESCUE | {"train.skip_tied": True, "train.kl": 0.5},
     "skipping with KL": SKIPPING | {"train.kl": 0.5},
     "skipping in dapo": SKIPPING | {"train.kl": 0, "train.loss": "dapo"},
     "skipping in dr_grpo, corrected": SKIPPING | CORRECTED | {"train.kl": 0, "train.loss": "dr_grpo", "train.steps": 1},
@@ -94,8 +99,9 @@ def test_gradient_matches_the_transformers_backends_in_float32(under_unsloth, mo
         assert updates.distance(found, expected) < 0.01
     for found, expected in zip(unsloth["metrics"], ours["metrics"], strict=True):
         assert found.keys() == expected.keys()
-        for figure in ("grad_norm", "trained_groups", "sampler_correction"):
+        for figure in ("grad_norm", "trained_groups", "sampler_correction", "guidance_weight"):
             assert (found[figure] or 0) == pytest.approx(expected[figure] or 0, rel=0.01)
+        assert (found["reliance"] or 0) == pytest.approx(expected["reliance"] or 0, abs=0.01)
 
 
 @pytest.mark.parametrize(("name", "generation"), [("vLLM", "vLLM"), ("paper", "Unsloth's generation")])

@@ -8,25 +8,50 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from merf_lite.engine.backends.sampling import Draws, Sample, Sampling, Tokens
-from merf_lite.engine.backends.shared.packing import Attend, Context, extended, run_layers, split_prompts
+from merf_lite.engine.backends.shared.packing import Attend, Context, Piece, extended, run_layers
 from merf_lite.engine.cpu.folded import FoldedLayers, can_fold
+from merf_lite.preflight.workload import common_prefix_length
 
 Layers = Callable[[Tensor, Tensor, Attend], Tensor]
 
 
 @torch.no_grad()
 def sample(model: PreTrainedModel, prompts: Sequence[Tokens], sampling: Sampling, max_rows: int) -> list[Sample]:
-    start, questions = split_prompts(prompts)
-    common = extended(model, [start], None)
+    shared = common_prefix_length(prompts)
+    common = extended(model, [Piece(prompts[0][:shared])], None)
     layers: Layers = FoldedLayers(model) if can_fold(model) else partial(run_layers, model)
     samples: list[Sample] = []
     for batch, draws in sampling.batches(prompts, max_rows, model.device):
-        first = len(samples) // sampling.per_prompt
-        pieces = questions[first : first + len(batch)]
-        cache = _Cache(common, extended(model, pieces, common), [len(piece.token_ids) for piece in pieces], sampling)
-        _decode(model, layers, batch, cache, draws)
+        pieces, places = _branches(batch, shared)
+        _decode(model, layers, batch, _Cache(common, extended(model, pieces, common), places, sampling), draws)
         samples += draws.samples
     return samples
+
+
+def _branches(prompts: Sequence[Tokens], shared: int) -> tuple[list[Piece], list[list[int]]]:
+    """Pieces that hold the prompts from token `shared` on, and the places of each prompt's tokens in the context.
+
+    Prompts that go on alike, such as those with a motivation, have that part in one piece. Equal ones share both.
+    """
+    branches: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
+    for prompt in dict.fromkeys(map(tuple, prompts)):
+        branches.setdefault(prompt[shared : shared + 1], []).append(prompt)
+    pieces: list[Piece] = []
+    places: dict[tuple[int, ...], list[int]] = {}
+    filled = shared
+
+    def add(piece: Piece) -> list[int]:
+        nonlocal filled
+        pieces.append(piece)
+        filled += len(piece.token_ids)
+        return list(range(filled - len(piece.token_ids), filled))
+
+    for branch, members in enumerate(branches.values()):
+        fork = common_prefix_length(members)
+        stem = add(Piece(members[0][shared:fork], shared, branch))
+        for leaf, prompt in enumerate(members):
+            places[prompt] = stem + add(Piece(prompt[fork:-1], fork, branch, leaf))
+    return pieces, [places[tuple(prompt)] for prompt in prompts]
 
 
 class _Cache:
@@ -35,17 +60,18 @@ class _Cache:
     Keys are float32, because their products with queries overflow float16 in some models, Qwen2.5 among them.
     """
 
-    def __init__(self, common: Context, prompts: Context, question_lengths: list[int], sampling: Sampling) -> None:
+    def __init__(self, common: Context, prompts: Context, places: list[list[int]], sampling: Sampling) -> None:
         self.common_keys = [keys[0].float() for keys in common.keys]
         self.common_values = [values[0] for values in common.values]
 
         # Questions are padded on the left, so that every row's next token goes into the same column.
-        self.filled = width = max(question_lengths)
-        lengths = torch.tensor(question_lengths, device=common.labels.device)
-        ends = len(common.labels) + lengths.cumsum(0)
-        columns = torch.arange(width + sampling.max_new_tokens, device=lengths.device)
+        self.filled = width = max(map(len, places))
+        device = common.labels.device
+        padded = torch.tensor([[0] * (width - len(each)) + each for each in places], dtype=torch.long, device=device)
+        lengths = torch.tensor([len(each) for each in places], device=device)
+        columns = torch.arange(width + sampling.max_new_tokens, device=device)
         self.is_padding = (columns < width - lengths[:, None]).repeat_interleave(sampling.per_prompt, dim=0)
-        sources = (ends[:, None] - width + columns[:width]).clamp(min=0).repeat_interleave(sampling.per_prompt, dim=0)
+        sources = padded.repeat_interleave(sampling.per_prompt, dim=0)
 
         def rows_from(packed: Tensor) -> Tensor:
             rows = packed.new_empty(len(sources), packed.size(1), len(columns), packed.size(3))
