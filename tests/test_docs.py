@@ -45,7 +45,8 @@ def test_commands_and_their_options_exist(page):
 @each_page
 def test_settings_exist(page):
     named = re.findall(
-        r"(?:`|--set )((?:train|eval|engine|lora|prompt|model|warm_start)\.[a-z_]+)[`=]", page.read_text("utf-8")
+        r"(?:`|--set )((?:train|eval|engine|lora|prompt|model|warm_start|guidance)\.[a-z_]+)[`=]",
+        page.read_text("utf-8"),
     )
     assert {
         name for name in named if not name.endswith((".log", ".json", ".py", ".parquet", ".jsonl"))

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from merf_lite.errors import MerfError
-from merf_lite.motivation import next_steps, write_motivation
+from merf_lite.motivation import feedback, signed, write_motivation
 from merf_lite.tasks.countdown.judge import countdown_rubric
 
 RUBRIC = countdown_rubric(partial_credit=False)
@@ -88,11 +88,13 @@ def test_unknown_motivation(name, message):
         write_motivation(name, RUBRIC)
 
 
-def test_next_steps_name_what_was_earned_and_the_next_better_outcome_of_each_criterion():
+def test_feedback_gives_what_was_earned_and_what_a_better_outcome_asks():
     rubric = countdown_rubric(partial_credit=True)
     ladder = sorted(rubric.correctness.outcomes, key=lambda outcome: outcome.points)
     best = {each.name: max(each.outcomes, key=lambda outcome: outcome.points).name for each in rubric.criteria}
-    assert next_steps(rubric.criteria, best) == ""
+    assert feedback(rubric.criteria, best, stepwise=True) == ""
     for earned, better in pairwise(ladder):
-        text = next_steps(rubric.criteria, best | {"correctness": earned.name})
-        assert [each for each in ladder if f" {each.condition}." in text] == [earned, better]
+        for stepwise, named in ((True, [earned, better]), (False, ladder[-1:])):
+            text = feedback(rubric.criteria, best | {"correctness": earned.name}, stepwise)
+            assert text.startswith(f"Your last reply scored {signed(earned.points)}")
+            assert [each for each in ladder if f" {each.condition}." in text] == named

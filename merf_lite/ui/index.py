@@ -153,7 +153,9 @@ def _extended(rollouts: Rollouts, files: Sequence[StepFile], run: Run) -> Rollou
     # A rollout that gave its place to a guided one is not part of the comparison.
     is_compared = table["advantage"].is_valid().to_numpy()
     means = np.add.reduceat(reward * is_compared, starts) / np.add.reduceat(is_compared * 1.0, starts).clip(min=1)
-    above_mean = (reward - np.repeat(means, sizes)) * is_compared
+    # A guided rollout that is not solved may be compared with, and still have no advantage.
+    has_advantage = table["advantage"].fill_null(0.0).to_numpy() != 0
+    above_mean = (reward - np.repeat(means, sizes)) * has_advantage
     marks = {
         SOLVED: solved,
         NOT_SOLVED: ~solved,

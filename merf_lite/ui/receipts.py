@@ -98,12 +98,15 @@ def cards(group: Sequence[Rollout], rubric: Rubric, motivation: str, matches: Se
             rollout=group[first],
             count=1 + len(others),
             receipt=receipt(group[first], rubric, motivation),
-            signal=None if group[first].advantage is None else _signal(group[first].reward - mean),
+            signal=_signal(group[first], mean),
             matches=not matches or matches[first],
         )
         for first, *others in alike.values()
     ]
 
 
-def _signal(above_mean: float) -> Signal:
+def _signal(rollout: Rollout, mean: float) -> Signal | None:
+    if rollout.advantage is None:
+        return None
+    above_mean = rollout.reward - mean if rollout.advantage else 0
     return NO_SIGNAL if abs(above_mean) <= TIE else REINFORCED if above_mean > 0 else DISCOURAGED

@@ -38,6 +38,7 @@ GUIDE = {
 RESCUE = GUIDE | {"train.motivation_mode": "rescue"}
 EVERY_GUIDANCE_OPTION = {
     "train.steps": 5,
+    "train.group_size": 3,
     "train.skip_tied": True,
     "train.replace_tied": 1,
     "train.sampler_correction": True,

@@ -147,6 +147,10 @@ def test_a_rescued_group_shows_what_each_rollout_was_told_and_which_were_not_tra
     ]
     assert indexed(run).marks["Discouraged"][:4].tolist() == [True, False, False, False]
 
+    write_rollouts(run.path / rollouts_file(1), [replace(wrong, motivated=True, advantage=0.0), right])
+    assert [text[0] for text in words(show_group(folder, "rescued", Filters(), "1/0")[0], ".signal")] == ["▲", "●"]
+    assert indexed(run).marks["No signal"][:2].tolist() == [True, False]
+
 
 def test_steps_from_before_rollouts_stored_their_motivation_download_with_the_same_columns(folder):
     run = scripted(folder.path / "resumed")

@@ -104,7 +104,7 @@ def _group(run: Run, selection: Selection, place: Place) -> dict[str, Any]:
     group = selection.groups[place.position]
     members = selection.rollouts.read(group)
     matches = selection.matches[selection.rows(place.position)].tolist()
-    rewards = [rollout.reward for rollout in compared(members)]
+    rewards, settings = [rollout.reward for rollout in compared(members)], stored_settings(run)
     told = (each.motivation or run.manifest["motivation_text"] for each in members if each.motivated)
     return {
         "place": place,
@@ -118,7 +118,8 @@ def _group(run: Run, selection: Selection, place: Place) -> dict[str, Any]:
         "is_tied": len(set(rewards)) == 1,
         "motivation": run.manifest["motivation"],
         "told": list(dict.fromkeys(told)),
-        "is_guided": stored_settings(run)["train.motivation_mode"] != "prompt",
+        "is_guided": settings["train.motivation_mode"] != "prompt",
+        "partial_credit": settings["guidance.partial_credit"],
         "cards": cards(members, rubric_of(run), run.manifest["motivation"], matches),
     }
 

@@ -185,7 +185,8 @@ class LaunchTab:
         if config.task.name != "qa":
             return ""
         is_cold = load_config(form.preset).warm_start.steps and not config.warm_start.steps
-        return render("upload", **uploads.summarize(config.task), is_cold=is_cold)
+        is_prompted = config.motivation != NONE and config.train.motivation_mode == "prompt"
+        return render("upload", **uploads.summarize(config.task), is_cold=is_cold, is_prompted=is_prompted)
 
     def _drop_upload(self, *typed: str) -> list[Any]:
         try:

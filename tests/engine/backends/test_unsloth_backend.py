@@ -28,7 +28,7 @@ CASES = {
     "dapo": {"train.loss": "dapo", "train.kl": 0, "engine.micro_batch_tokens": 1500},
     "dr_grpo in 16 bits": {"train.loss": "dr_grpo", "train.kl": 0, "model.precision": "16bit"},
     "one rollout at a time": {"train.kl": 0.5, "engine.micro_batch_tokens": 1},
-    "rescued": updates.RESCUE | {"train.skip_tied": True, "train.kl": 0.5},
+    "rescued": updates.RESCUE | {"train.skip_tied": True, "train.kl": 0.5, "guidance.partial_credit": True},
     "skipping with KL": SKIPPING | {"train.kl": 0.5},
     "skipping in dapo": SKIPPING | {"train.kl": 0, "train.loss": "dapo"},
     "skipping in dr_grpo, corrected": SKIPPING | CORRECTED | {"train.kl": 0, "train.loss": "dr_grpo", "train.steps": 1},

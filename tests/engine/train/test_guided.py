@@ -15,6 +15,7 @@ from tests.engine.updates import GUIDE, RESCUE
 from tests.helpers import Notices, StopsAt, prepare, results_of, small_config
 
 WEIGHTED = {"guidance.importance_weight": True}
+PARTIAL = {"guidance.partial_credit": True}
 
 
 def trained(model, out, settings):
@@ -35,8 +36,8 @@ def logprobs(model, prompt, completion):
     [
         (GUIDE, False),
         (GUIDE | WEIGHTED | {"guidance.share": 0.75, "engine.micro_batch_tokens": 1}, False),
-        (GUIDE | WEIGHTED, True),
-        (RESCUE | {"train.skip_tied": True}, False),
+        (GUIDE | WEIGHTED | PARTIAL, True),
+        (RESCUE | PARTIAL | {"train.skip_tied": True}, False),
         (RESCUE | WEIGHTED | {"train.replace_tied": 1}, False),
     ],
 )
@@ -53,6 +54,9 @@ def test_the_gradient_is_that_of_each_rollout_alone_under_the_bare_prompt(models
     for row, (rollout, sample) in enumerate(zip(batch.rollouts, batch.samples, strict=True)):
         rewards = [each.reward for each in batch.rollouts[row - row % 4 :][:4]]
         advantage = (rollout.reward - fmean(rewards)) / (stdev(rewards) + 1e-4)
+        if rollout.motivated and not rollout.solved and "guidance.partial_credit" not in settings:
+            advantage = 0
+        assert rollout.advantage == pytest.approx(advantage, abs=1e-4)
         bare, told = (
             logprobs(network, training.prompter.prompt(questions[rollout.problem_id], text).token_ids, sample.token_ids)
             for text in ("", rollout.motivation)
@@ -86,8 +90,8 @@ def test_rescue_samples_as_none_does_and_helps_only_unsolved_groups(models, tmp_
         best = max(unaided, key=lambda each: each.reward).outcomes["correctness"]
         told = [each.motivation for each in group if each.motivated]
         assert (len(told), len(kept(group))) == (0 if best == "won" else 2, 4)
-        ending = {"close": "+1 if you win.", "lost": "+0.5 if you come close."}.get(best)
-        assert all(text.endswith(ending) and "secret" not in text for text in told)
+        points = {"close": "+0.5", "lost": "0"}.get(best)
+        assert set(told) <= {f"Your last reply scored {points} of +1. This time, make sure that you win."}
         helped[best] += 1
     assert helped.keys() >= {"won", "close"}
     [row], [baseline] = rescued.metrics(), alone.metrics()
@@ -114,7 +118,8 @@ def test_a_resumed_run_equals_an_unbroken_one(models, mode):
     assert resumed | {"checkpoints": None} == unbroken | {"checkpoints": None}
     later = resumed["metrics"][2:]
     assert any(row["sampled_groups"] > 6 for row in later)
-    assert all(0.01 <= row["guidance_weight"] <= 1 and row["sampler_correction"]["gap"] < 1e-4 for row in later)
+    assert any(row["guidance_weight"] for row in later)
+    assert all(row["sampler_correction"]["gap"] < 1e-4 for row in later)
     assert later[-1]["sampler_gap"]["adapter"] < 1e-4
 
 
