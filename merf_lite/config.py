@@ -70,7 +70,7 @@ class TrainSettings(Settings):
     replace_tied: int = Field(0, ge=0, le=32, description="How many times a group with equal rewards may be resampled.")
     sampler_correction: bool = Field(
         False,
-        description="Weights each token by `min(p_trainer / p_sampler, 3)`. Costs a forward pass.",
+        description="Weights each unguided token by `min(p_trainer / p_sampler, 3)`. Costs a forward pass.",
     )
     motivation_mode: Literal["prompt", "guide", "rescue"] = Field(
         "prompt", description="`prompt` trains with the motivation. The others only sample with it: see `guidance`."

@@ -13,7 +13,6 @@ from merf_lite.charts.groups import Runs, read_groups
 from merf_lite.charts.lines import held_out, motivations, pass_at_k, training
 from merf_lite.charts.slices import slice_table
 from merf_lite.motivation import ADVERSE, NONE, SUBOPTIMAL
-from merf_lite.runs.records import mixes_motivations
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -33,9 +32,7 @@ __all__ = [
 def figures(runs: Runs) -> dict[str, Figure]:
     """Every figure that these runs have the data for, by title."""
     groups = read_groups(runs)
-    # Where only some rollouts had the motivation's help, their joint accuracy would flatter the model.
-    is_mixed = any(map(mixes_motivations, (rows for group in groups.members for rows in group.metrics)))
-    accuracies = ("unguided_accuracy", "guided_accuracy") if is_mixed else ("accuracy",)
+    accuracies = (*("unguided_accuracy", "guided_accuracy") * groups.mixes_motivations, "accuracy")
     drawn = [held_out(groups), *(training(groups, name) for name in (*accuracies, "length", "entropy", "reliance"))]
     if len(groups.scores) > 1:
         drawn.append(pass_at_k(groups))

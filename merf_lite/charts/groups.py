@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from merf_lite.motivation import NONE
+from merf_lite.runs.records import mixes_motivations
 from merf_lite.runs.store import Run
 
 Row = Mapping[str, Any]
@@ -41,6 +42,11 @@ class Groups:
     trivial: float | None
     # What to call step 0.
     start: str = "untrained"
+
+    @property
+    def mixes_motivations(self) -> bool:
+        """Whether some run's joint accuracy would flatter it, since only a part of its rollouts had help."""
+        return any(mixes_motivations(rows) for group in self.members for rows in group.metrics)
 
     @property
     def scores(self) -> list[str]:

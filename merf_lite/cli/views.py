@@ -115,7 +115,7 @@ def show_presets(presets: Sequence[Preset], studies: Iterable[str]) -> None:
 def _schedule(settings: Mapping[str, Any]) -> str:
     share, fade = settings["train.motivation_share"], settings["train.motivation_fade_steps"]
     mode, how = settings.get("train.motivation_mode", "prompt"), f" on {share:.0%} of prompts" if share < 1 else ""
-    if mode != "prompt":
+    if mode != "prompt" and settings["motivation"] != NONE:
         how = f" in the mode {mode}, on {share * settings['guidance.share']:.0%} of a group"
     return how + (f", fading over {fade} steps" if fade else "")
 

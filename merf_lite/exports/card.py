@@ -91,8 +91,6 @@ def _training(description: Description) -> str:
 
 def _scores(description: Description) -> list[str]:
     warnings = [f"**Warning.** {inline(warning)}" for warning in description["warnings"]]
-    if (description["with_motivation"] or {}).get("is_needed"):
-        warnings.append("**Warning.** This model needs its motivation. Use the prompt under Motivation, below.")
     measured = next(filter(None, description["scores"].values()), None)
     if measured is None:
         return ["## Scores", "These weights were not scored.", *warnings]
@@ -112,6 +110,11 @@ def _usage(description: Description, question: str) -> list[str]:
         "Send one question as a user message, worded as in training, with no system message. The template adds the "
         "rest of the prompt below."
     )
+    if (description["with_motivation"] or {}).get("is_needed"):
+        advice = (
+            "**This model needs its motivation, so use the prompt under Motivation, below.** The example here "
+            "leaves it out, and gives only the scores above."
+        )
     if description["format"] == "gguf":
         commands = [
             "ollama create my-model -f Modelfile && ollama run my-model",
@@ -148,13 +151,14 @@ def _motivation(description: Description) -> list[str]:
     is_prompted = description["motivation_mode"] == "prompt"
     use = "in training, this text followed the system prompt"
     if not is_prompted:
-        use = "this text guided the sampling, and the model was trained under the prompt without it"
+        use = "this text, or parts of it, guided the sampling, and the model was trained under the prompt without it"
     told = description["with_motivation"]
     if not told:
         advice = "Leave it out in use, as in the scores above."
         advice += " These weights were not scored with it, and may do better with it." * is_prompted
     else:
-        advice = f"Held-out pass@1 is {told['pass@1']:.2f} with it and {told['pass@1_without']:.2f} without. "
+        advice = f"At step {told['step']}, held-out pass@1 was {told['pass@1']:.2f} with it and "
+        advice += f"{told['pass@1_without']:.2f} without. "
         advice += "**In use, the prompt must hold it.**" if told["is_needed"] else "Leave it out in use."
     parts = ["## Motivation", f"{inline(description['motivation'])}: {use}. {advice}"]
     if told and told["is_needed"]:

@@ -95,7 +95,8 @@ def _progress_page(drawn: Runs, runs: Sequence[Run], summaries: Sequence[dict[st
     groups = read_groups(drawn)
     # Side by side, so that they fit on a screen with the reasoning.
     layout = {"height": 340, "showlegend": len(groups.members) > 1, "legend": {"orientation": "h", "y": -0.25}}
-    figures = [figure.update_layout(layout) for figure in (charts.held_out(groups), charts.training(groups))]
+    training = charts.training(groups, "unguided_accuracy" if groups.mixes_motivations else "accuracy")
+    figures = [figure.update_layout(layout) for figure in (charts.held_out(groups), training)]
     parts = [_figures([figure for figure in figures if figure.data], in_a_row=True)]
     for run, summary in zip(runs, summaries, strict=True):
         parts.append(f"<p>{escape(run.path.name)}: {summary['state']}, {position(summary)}</p>")

@@ -56,10 +56,11 @@ def measure(
     evaluations = 2 + ((train.steps - 1) // evaluation.every if evaluation.every else 0)
     problems = len(plan.test_problems) * len(plan.eval_motivations) + len(plan.validation_problems)
     evaluating = evaluations * problems * evaluation.samples * sampling_seconds / train.rollouts_per_step
+    unaided = [rollout for rollout in rollouts if not (plan.is_guided and rollout.motivated)] or rollouts
     return Measurements(
         groups=len(groups),
-        rollouts=len(rollouts),
-        accuracy=fmean(rollout.solved for rollout in rollouts),
+        rollouts=len(unaided),
+        accuracy=fmean(rollout.solved for rollout in unaided),
         signal=fmean(not is_tied(group) for group in groups),
         truncated=fmean(rollout.ended == "length" for rollout in rollouts),
         length=fmean(rollout.tokens for rollout in rollouts),
@@ -88,6 +89,8 @@ def _accuracy(seen: Measurements, rollouts: Sequence[Rollout], model: str) -> Fi
         return Finding("accuracy", "warning", f"{message} The task may be too easy for it.", _HARDER)
     if seen.accuracy > 0:
         return Finding("accuracy", "ok", message)
+    if helped := sum(rollout.solved for rollout in rollouts):
+        return Finding("accuracy", "ok", f"{message} {helped} guided rollouts were solved, which it can learn from.")
     if right := sum(rollout.solved_any_format for rollout in rollouts):
         remedy = "Show the format with a worked example in prompt.examples, or with a warm start (warm_start.steps)."
         return Finding("accuracy", "warning", f"{message} {right} have the right answer in the wrong format.", remedy)

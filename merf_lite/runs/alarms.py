@@ -39,7 +39,7 @@ _LEARN_WITHOUT = (
     "Start again with train.motivation_mode=guide, which samples with the motivation and trains without it. "
     "Or keep the motivation in the prompt wherever this model is used."
 )
-_GUIDE_LONGER = "Raise train.steps, or keep the motivation in the prompt wherever this model is used."
+_GUIDE_LONGER = "Start again with more train.steps, or keep the motivation in the prompt wherever this model is used."
 
 # An alarm is not raised after another that already explains it.
 _EXPLAINED_BY = {
@@ -65,6 +65,7 @@ class Watch:
     def __init__(self, config: Config, rubric: Rubric) -> None:
         self.alarms: list[dict[str, Any]] = []
         self._train, self._rubric = config.train, rubric
+        self._is_guided = config.train.motivation_mode != "prompt"
         self._when_flat = _NOT_PAST_WARM_START if config.warm_start.steps else _NOT_LEARNING
         self._asks_for_reasoning = THINK_OPEN in config.prompt.system + config.prompt.prefill
         self._window = max(WINDOW_STEPS, ceil(WINDOW_GROUPS / config.train.prompts_per_step))
@@ -76,6 +77,8 @@ class Watch:
 
     def observe(self, row: Row) -> list[dict[str, Any]]:
         """Returns the alarms that this step raises, each with its `name`, `step`, `message` and `remedy`."""
+        if self._is_guided and row.get("unguided_accuracy") is not None:
+            row = {**row, "accuracy": row["unguided_accuracy"]}
         self._remember(row)
         self._rollouts += self._rollouts_in(row)
         rules = [self._stale_sampler]
@@ -153,6 +156,9 @@ class Watch:
         if tied < 0.9:
             return None
         if solved >= 0.8 * tied:
+            # Then only the motivation may be what makes it easy.
+            if self._is_guided and all(row.get("unguided_accuracy") is None for row in rows):
+                return None
             remedy = "Stop the run, since it has little left to learn here, or train on harder problems."
             return Finding("too_easy", f"{_tied_in(rows)} The model solves nearly every problem.", remedy)
         if (answer := _repeated_answer(self._recent(0.5))) is not None:

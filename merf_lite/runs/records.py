@@ -69,6 +69,17 @@ def is_tied(group: Sequence[Rollout]) -> bool:
     return len({rollout.reward for rollout in group}) == 1
 
 
+def compared(group: Sequence[Rollout]) -> Sequence[Rollout]:
+    """Without those that gave their place to a guided one."""
+    return [rollout for rollout in group if rollout.advantage is not None] or group
+
+
+def has_no_signal(group: Sequence[Rollout]) -> bool:
+    """Tied, or as good as tied: guided rollouts can differ in reward and have no advantage."""
+    kept = compared(group)
+    return is_tied(kept) or all(rollout.advantage == 0 for rollout in kept)
+
+
 def summarize_step(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     groups = groups_of(rollouts)
     answers = Counter(" ".join(rollout.answer.split()) for rollout in rollouts if rollout.answer is not None)
@@ -78,8 +89,8 @@ def summarize_step(rollouts: Sequence[Rollout]) -> dict[str, Any]:
         "guided_accuracy": _share_solved([rollout for rollout in rollouts if rollout.motivated]),
         "unguided_accuracy": _share_solved([rollout for rollout in rollouts if not rollout.motivated]),
         "any_format": fmean(map(_is_right, rollouts)),
-        "tied_groups": fmean(map(is_tied, groups)),
-        "tied_solved": fmean(is_tied(group) and group[0].solved for group in groups),
+        "tied_groups": fmean(map(has_no_signal, groups)),
+        "tied_solved": fmean(has_no_signal(group) and group[0].solved for group in groups),
         "identical_groups": fmean(len({rollout.text for rollout in group}) == 1 for group in groups),
         "empty_reasoning": fmean(has_empty_reasoning(rollout.text) for rollout in rollouts),
         "answered": answers.total() / len(rollouts),

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from merf_lite.settings.sources import absolute
 from merf_lite.settings.yaml_text import parse_yaml
 
 FADING = "fading"
+_MODE = "train.motivation_mode"
 _MODES = {"guided": "guide", "rescue": "rescue"}
 BUILT_IN_ARMS = (*BUILT_IN, FADING, *_MODES)
 DEFAULT_ARMS = (NONE, GROUND_TRUTH)
@@ -62,8 +62,10 @@ def make_design(
         raise MerfError("Each arm has its own motivation. Name them with --arms, and not with --set motivation.")
     base = load_config(file["preset"], overrides=shared)
 
-    defined = _read_arms(file.get("arms") or DEFAULT_ARMS, folder, {}, base)
-    chosen = defined if arms is None else _read_arms(arms, Path.cwd(), defined if "arms" in file else {}, base)
+    # `ground-truth` is the paper's arm even where the preset has another mode.
+    built_in = _built_in_arms(base.train.steps, shared.get(_MODE, "prompt"))
+    defined = _read_arms(file.get("arms") or DEFAULT_ARMS, folder, {}, built_in)
+    chosen = defined if arms is None else _read_arms(arms, Path.cwd(), defined if "arms" in file else {}, built_in)
     if not 2 <= len(chosen) <= MAX_ARMS:
         raise MerfError(
             f"A study compares 2 to {MAX_ARMS} arms, and this one has {len(chosen)}. "
@@ -123,22 +125,24 @@ def _is_file(path: str, folder: Path) -> bool:
     return os.path.isfile(absolute(path, folder))  # noqa: PTH113 (Path's raises on a name that is too long)
 
 
-def _read_arms(arms: Any, folder: Path, defined: Mapping[str, Overrides], base: Config) -> dict[str, dict[str, Any]]:
+def _read_arms(
+    arms: Any, folder: Path, defined: Mapping[str, Overrides], built_in: Mapping[str, Overrides]
+) -> dict[str, dict[str, Any]]:
     """Each arm's settings by dotted key, from a list of motivations or from settings by name."""
     found: dict[str, dict[str, Any]] = {}
-    entries = _entries(arms)
-    built_in_arm = partial(_built_in_arm, base=base, has_mode_arms=any(name in _MODES for name, _ in entries))
-    for given, own in entries:
+    for given, own in _entries(arms):
         name = given if own is not None or given in (*BUILT_IN_ARMS, *defined) else Path(given).stem
         if own is not None:
             own = {"motivation": own} if isinstance(own, str | Path) else own
             if not isinstance(own, Mapping):
                 raise MerfError(f"The arm '{name}' holds no settings. Write them as `train.temperature: 1.2`.")
-            settings = built_in_arm(name) | flatten(own, folder)
+            # A study file from before the modes may have an arm of its own under one of their names.
+            inherited = {} if own and name in _MODES else built_in.get(name, {})
+            settings = {**inherited, **flatten(own, folder)}
         elif given in defined:
             settings = dict(defined[given])
         elif given in BUILT_IN_ARMS:
-            settings = built_in_arm(given)
+            settings = dict(built_in[given])
         elif _is_file(given, folder):
             name = re.sub(r"\s+", "-", name)
             settings = flatten({"motivation": given}, folder)
@@ -169,16 +173,12 @@ def _entries(arms: Any) -> list[tuple[str, Any]]:
     return [entry for item in arms for entry in _entries(item if isinstance(item, Mapping) else {item: None})]
 
 
-def _built_in_arm(name: str, base: Config, has_mode_arms: bool) -> dict[str, Any]:
-    if name not in BUILT_IN_ARMS:
-        return {}
-    own = {"motivation": name if name in BUILT_IN else GROUND_TRUTH}
-    if name in _MODES:
-        return own | {"train.motivation_mode": _MODES[name]}
-    if name == FADING:
-        return own | {"train.motivation_fade_steps": base.train.steps}
-    # Beside `guided`, this must be the paper's arm even where the preset guides.
-    return own | ({"train.motivation_mode": "prompt"} if has_mode_arms else {})
+def _built_in_arms(steps: int, mode: str) -> dict[str, Overrides]:
+    return {
+        **{name: {"motivation": name, _MODE: mode} for name in BUILT_IN},
+        FADING: {"motivation": GROUND_TRUTH, _MODE: mode, "train.motivation_fade_steps": steps},
+        **{name: {"motivation": GROUND_TRUTH, _MODE: own_mode} for name, own_mode in _MODES.items()},
+    }
 
 
 def _arm_config(name: str, preset: str | Path, settings: Overrides) -> Config:

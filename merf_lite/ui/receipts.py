@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from merf_lite.motivation import NONE, signed, stated_criteria
+from merf_lite.motivation import NONE, signed, stated_criteria, write_motivation
 from merf_lite.rubric import Criterion, Outcome, Rubric
-from merf_lite.runs.records import Rollout
+from merf_lite.runs.records import Rollout, compared
 from merf_lite.runs.store import Run
 
 # Signals come from the rewards: in float32, a tied group's advantages are not always exactly 0.
@@ -66,6 +66,9 @@ def rubric_from(stored: Mapping[str, Any]) -> Rubric:
 def receipt(rollout: Rollout, rubric: Rubric, motivation: str) -> list[Line]:
     """A line for each criterion, and last the total."""
     stated = stated_criteria(motivation if rollout.motivated else NONE, rubric)
+    if stated and rollout.motivation and not rollout.motivation.startswith(write_motivation(motivation, rubric)):
+        # It was told only what to do better.
+        stated = None
     promises = {criterion.name: criterion.points(rollout.outcomes[criterion.name]) for criterion in stated or ()}
 
     def line(criterion: str, outcome: str, promised: float | None, paid: float, reason: str) -> Line:
@@ -79,11 +82,6 @@ def receipt(rollout: Rollout, rubric: Rubric, motivation: str) -> list[Line]:
     ]
     total = round(sum(promises.values()), 9) if len(promises) == len(lines) else None
     return [*lines, line("total", "", total, rollout.reward, "")]
-
-
-def compared(group: Sequence[Rollout]) -> Sequence[Rollout]:
-    """Without those that gave their place to a guided one."""
-    return [rollout for rollout in group if rollout.advantage is not None] or group
 
 
 def cards(group: Sequence[Rollout], rubric: Rubric, motivation: str, matches: Sequence[bool] = ()) -> list[Card]:

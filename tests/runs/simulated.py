@@ -54,9 +54,9 @@ def rows(habits_at, steps, prompts=8, seed=0):
         yield {"step": step, **summarize_step(rollouts)}
 
 
-def watch(prompts=8, rubric=RUBRIC, warm_steps=0):
+def watch(prompts=8, rubric=RUBRIC, warm_steps=0, mode="prompt"):
     settings = {"train.prompts_per_step": prompts, "train.group_size": 8, "warm_start.steps": warm_steps}
-    return Watch(small_config("unused", settings), rubric)
+    return Watch(small_config("unused", settings | {"train.motivation_mode": mode}), rubric)
 
 
 def alarms(habits_at, steps, prompts=8, seed=0):

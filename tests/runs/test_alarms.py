@@ -178,3 +178,11 @@ def test_a_run_that_scores_only_with_its_motivation_is_sent_to_guide():
     assert alarm["name"] == "needs_motivation"
     assert "0.66 with the motivation, and only 0.07 without" in alarm["message"]
     assert "train.motivation_mode=guide" in alarm["remedy"]
+
+
+@pytest.mark.parametrize(("unguided", "expected"), [(1.0, ["too_easy"]), (None, [])])
+def test_a_task_is_not_too_easy_while_only_guided_rollouts_show_it(unguided, expected):
+    watching = watch(mode="guide")
+    for row in rows(FAULTS["too easy"][0], 45):
+        watching.observe(row | {"unguided_accuracy": unguided})
+    assert [alarm["name"] for alarm in watching.alarms if alarm["name"] == "too_easy"] == expected

@@ -3,6 +3,7 @@ import pytest
 from merf_lite.errors import MerfError
 from merf_lite.studies.design import built_in_studies, make_design
 from merf_lite.studies.fairness import load_arms, require_comparable
+from tests.helpers import ROOT
 
 SMALL = {"eval.problems": 5, "task.train_problems": 20}
 STUDY_FILE = """\
@@ -171,13 +172,18 @@ def test_an_arm_with_another_warm_start_is_noted(change, is_shared):
     assert ("warm start" not in second.unshared(first)) == is_shared
 
 
-def test_guided_and_rescue_are_ground_truth_in_another_mode_whatever_the_preset_has():
-    arms = checked_arms("none,ground-truth,guided,rescue", {"train.motivation_mode": "guide"})
-    assert [(arm.config.motivation, arm.config.train.motivation_mode) for arm in arms[1:]] == [
-        ("ground-truth", mode) for mode in ("prompt", "guide", "rescue")
-    ]
-    control = checked_arms("placebo,ground-truth", {"train.motivation_mode": "guide"})
-    assert {arm.config.train.motivation_mode for arm in control} == {"guide"}
+def test_an_arms_mode_comes_from_its_name_or_from_set_and_not_from_the_preset():
+    def modes(arms, overrides=None):
+        design = make_design(ROOT / "examples/booking/study.yaml", arms, overrides=overrides)
+        return [config.train.motivation_mode for config in design.arms.values()]
+
+    assert modes("ground-truth,guided,rescue") == ["prompt", "guide", "rescue"]
+    assert modes("placebo,ground-truth", {"train.motivation_mode": "guide"}) == ["guide", "guide"]
+
+
+def test_an_arm_of_ones_own_that_is_named_guided_keeps_its_meaning():
+    arms = make_design("countdown-tiny", {"none": {}, "guided": {"train.temperature": 1.2}}).arms
+    assert arms["guided"].train.motivation_mode == "prompt"
 
 
 def test_guidance_tells_arms_apart_only_where_it_is_used():

@@ -138,6 +138,7 @@ def test_a_rescued_group_shows_what_each_rollout_was_told_and_which_were_not_tra
     page, _ = show_group(folder, "rescued", Filters(), "1/0")
     assert texts(page, ".motivation") == ["<b>Try again.</b>"]
     assert [text[0] for text in words(page, ".signal")] == ["▲", "▼"]
+    assert words(page, ".promised")[0] == "see the prompt"
     assert words(page, ".chip")[-5:] == [
         "guided",
         "unguided",

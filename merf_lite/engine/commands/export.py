@@ -198,11 +198,19 @@ class _Export:
         }
 
     def _with_motivation(self, prompter: Prompter) -> dict[str, Any] | None:
-        run = self._plan.run
-        if not (gain := motivation_gain(run, self._step)):
+        """A run is often scored with its motivation only at the end, which then stands in for an earlier step."""
+        run, step = self._plan.run, self._step
+        if step and not motivation_gain(run, step):
+            step = self._config.train.steps
+        if not (gain := motivation_gain(run, step)):
             return None
         prompt = ExportedPrompt.of(prompter, self._config, run.manifest["motivation_text"])
-        scores = {"pass@1": gain.after, "pass@1_without": gain.before, "is_needed": needs_motivation(gain)}
+        scores = {
+            "step": step,
+            "pass@1": gain.after,
+            "pass@1_without": gain.before,
+            "is_needed": needs_motivation(gain),
+        }
         return scores | {"before": prompt.before, "after": prompt.after}
 
 

@@ -10,13 +10,14 @@ import gradio as gr
 import pyarrow.compute as pc
 
 from merf_lite.errors import MerfError
+from merf_lite.runs.records import compared, has_no_signal
 from merf_lite.runs.resuming import stored_settings
 from merf_lite.runs.store import Run
 from merf_lite.ui import downloads, search
 from merf_lite.ui.browsing import Place, at_random
 from merf_lite.ui.folder import RunsFolder
 from merf_lite.ui.index import indexed, outcome_names
-from merf_lite.ui.receipts import DISCOURAGED, NO_SIGNAL, REINFORCED, cards, compared, rubric_of
+from merf_lite.ui.receipts import DISCOURAGED, NO_SIGNAL, REINFORCED, cards, rubric_of
 from merf_lite.ui.selection import ANY, Filters, Selection
 from merf_lite.ui.views import clicked, download_button, memory, message, on, render, view
 
@@ -116,6 +117,7 @@ def _group(run: Run, selection: Selection, place: Place) -> dict[str, Any]:
         "solved": sum(rollout.solved for rollout in members),
         "mean": fmean(rewards),
         "is_tied": len(set(rewards)) == 1,
+        "has_no_signal": has_no_signal(members),
         "motivation": run.manifest["motivation"],
         "told": list(dict.fromkeys(told)),
         "is_guided": settings["train.motivation_mode"] != "prompt",

@@ -100,6 +100,14 @@ def test_rescue_samples_as_none_does_and_helps_only_unsolved_groups(models, tmp_
     assert row["tokens"] == sum(each.tokens for each in rescued.rollouts(1)) > baseline["tokens"]
 
 
+def test_a_wholly_guided_group_with_only_partial_credit_counts_as_tied(models, tmp_path):
+    run = trained(models(), tmp_path, GUIDE | {"guidance.share": 1})
+    groups = groups_of(run.rollouts(1))
+    unsolved = [group for group in groups if not any(each.solved for each in group)]
+    assert any(len({each.reward for each in group}) > 1 for group in unsolved)
+    assert run.metrics()[0]["tied_groups"] == len(unsolved) / len(groups)
+
+
 @pytest.mark.parametrize("adapt", [True, False])
 def test_guide_samples_again_only_when_a_whole_step_solves_nothing(models, tmp_path, adapt):
     run = trained(models(), tmp_path, GUIDE | {"train.steps": 8, "train.prompts_per_step": 2, "guidance.adapt": adapt})
