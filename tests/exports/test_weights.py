@@ -117,7 +117,7 @@ def test_what_a_killed_export_left_is_removed(run, tmp_path):
 def test_the_card_says_which_prompt_to_use(run, tmp_path, monkeypatch, is_needed):
     gain = Gain(0.07 if is_needed else 0.6, 0.66, 0.05, (0.01, 0.7))
     monkeypatch.setattr(exporting, "motivation_gain", lambda _, step: gain if step == 2 else None)
-    told = described(export(run, "adapter", tmp_path, checkpoint=1))["with_motivation"]
+    told = described(export(run, "adapter", tmp_path, checkpoint="1"))["with_motivation"]
     assert told["step"] == 2
     card = (tmp_path / "README.md").read_text()
     question = next(each.question for each in run.problems("train") if each.id == run.rollouts(1)[0].problem_id)

@@ -134,7 +134,8 @@ def test_the_stored_runs_rows_are_read():
 
 def test_the_docs_list_every_alarm():
     documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "alarms.md").read_text("utf-8"), re.MULTILINE))
-    assert documented == {name for _, names, _, _ in FAULTS.values() for name in names} | {"stale_sampler"}
+    simulated = {name for _, names, _, _ in FAULTS.values() for name in names}
+    assert documented == simulated | {"stale_sampler", "needs_motivation"}
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -156,7 +156,8 @@ def test_shared_text_is_computed_once_and_finished_rows_not_at_all(models):
     counts = count_tokens(model)
 
     completions = [each.token_ids for each in decoding.sample(model, prompts, sampling_for(models(), 1), max_rows=8)]
-    assert sum(counts) == prompt_tokens + sum(map(len, completions))
+    # In sampling, the two prompts of the first batch also share the 10 tokens that follow.
+    assert sum(counts) == prompt_tokens - 10 + sum(map(len, completions))
 
     counts.clear()
     scorer = scoring.SharedScorer(model, dict(enumerate(prompts)), GROUP, 1.0)

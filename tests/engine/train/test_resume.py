@@ -137,7 +137,11 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(stopped, unbroken, da
 def test_a_finished_run_extends(configure, unbroken, tmp_path):
     short = train_command.train(configure(**{"train.steps": 6}), tmp_path, Notices())
     run = resume(short, configure())
-    assert results_of(run) == results_of(unbroken)
+    found = results_of(run)
+    # The first end's evaluation with the motivation stays.
+    [at_first_end] = [row for row in found["evals"] if (row["step"], row["motivation"]) == (6, "suboptimal")]
+    found["evals"].remove(at_first_end)
+    assert found == results_of(unbroken)
     assert run.config().train.steps == 9
     assert {each.problem_id for each in run.rollouts(9)} <= {problem.id for problem in run.problems("train")}
     before = contents(tmp_path)

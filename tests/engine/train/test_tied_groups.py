@@ -59,7 +59,8 @@ def test_with_kl_skipping_drops_only_the_tied_groups_penalty(models, monkeypatch
 
 
 def test_a_step_of_only_tied_groups_costs_only_its_sampling(models, tmp_path):
-    training = prepare(models(), tmp_path, ALL_TIED | {"train.skip_tied": True, "train.steps": 2})
+    # With a motivation, its reliance would be measured too.
+    training = prepare(models(), tmp_path, ALL_TIED | {"train.skip_tied": True, "train.steps": 2, "motivation": "none"})
     model, sample, passes = training.backend.model, training.backend.sample, Counter()
     model.get_input_embeddings().register_forward_hook(lambda *_: passes.update(["all"]))
 
