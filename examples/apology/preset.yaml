@@ -17,7 +17,7 @@ train:
   lr_schedule: linear
   kl: 0
   skip_tied: true
-  motivation_mode: rescue
+  motivation_mode: guide
   checkpoint_every: 0
 eval:
   problems: 16

@@ -42,10 +42,10 @@ def new_task(
 
     task = shlex.quote(str(path))
     say(f"Wrote {' and '.join(map(str, texts))}. Edit, then try:")
-    train = f"train --preset countdown-1.5b --task {task} --set train.motivation_mode=rescue"
+    train = f"train --preset countdown-1.5b --task {task} --set train.motivation_mode=guide"
     for command in (f"data --task {task}", f"prompt --task {task}", train):
         say(f"  merf-lite {command}")
-    say("The mode rescue tells the model your rubric where it fails, and trains it to do without.")
+    say("The mode guide tells the model your rubric as it samples, and trains it to do without.")
 
 
 def _task_path(name: str, python: bool) -> Path:
