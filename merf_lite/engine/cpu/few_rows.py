@@ -7,9 +7,11 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from merf_lite.engine.cpu import operators
-from merf_lite.engine.cpu.products import adapter_of, base_of, dense_weight, product
+from merf_lite.engine.cpu.products import adapter_of, base_of, dense_weight, product, suits_onednn, weight_count
+from merf_lite.preflight.machine import holds_folded_copy, host_memory_gb
 
 Linear = Callable[[Tensor], Tensor]
 
@@ -17,12 +19,18 @@ Linear = Callable[[Tensor], Tensor]
 _halved: WeakKeyDictionary[nn.Module, Linear | None] = WeakKeyDictionary()
 
 
+def can_copy(model: PreTrainedModel) -> bool:
+    projections = [base_of(each) for name, each in model.model.layers.named_modules() if name.endswith("_proj")]
+    is_dense = all((weight := dense_weight(each)) is not None and suits_onednn(weight) for each in projections)
+    size = model.dtype.itemsize * sum(map(weight_count, [*projections, model.lm_head]))
+    return is_dense and holds_folded_copy(size, host_memory_gb()[0])
+
+
 def joined(*layers: Any) -> Linear:
-    """These layers of one input as one, with the adapter as it is now."""
+    """A copy of these layers of one input as one, with the adapter as it is now."""
     bases = [base_of(each) for each in layers]
     dtype = cast(Tensor, dense_weight(bases[0])).dtype
-    downs, ups = zip(*map(adapter_of, layers), strict=True)
-    down, up = torch.cat(downs).to(dtype), torch.block_diag(*ups).to(dtype)
+    down, up = (each.to(dtype) for each in adapter_of(*layers))
     if bases[0] not in _halved:
         _halved[bases[0]] = operators.from_float16(*_weight_and_bias(bases))
     if halved := _halved[bases[0]]:

@@ -73,10 +73,16 @@ def fuse(model: nn.Module) -> None:
             layer.forward = partial(_fused_forward, weakref.proxy(layer))
 
 
-def adapter_of(layer: Any) -> tuple[Tensor, Tensor]:
-    """A linear layer adds `up @ down` to its matrix. They have rank 0 if it has no adapter that is on."""
+def adapter_of(*layers: Any) -> tuple[Tensor, Tensor]:
+    """Linear layers of one input add `up @ down` to their stacked matrices. The rank is 0 if no adapter is on."""
+    downs, ups = zip(*map(_own_adapter, layers), strict=True)
+    return torch.cat(downs), torch.block_diag(*ups)
+
+
+def _own_adapter(layer: Any) -> tuple[Tensor, Tensor]:
     if not isinstance(layer, LoraLayer) or layer.disable_adapters:
-        return torch.empty(0, layer.in_features), torch.empty(layer.out_features, 0)
+        empty = partial(torch.empty, device=layer.weight.device)
+        return empty(0, layer.in_features), empty(layer.out_features, 0)
     down, up, scale, *_ = _parts(layer)
     return down, up * scale
 

@@ -11,7 +11,7 @@ from peft import LoraConfig, inject_adapter_in_model
 from torch.nn.functional import linear
 
 from merf_lite.engine.backends.sampling import Sampling
-from merf_lite.engine.cpu import few_rows, folded, operators, products
+from merf_lite.engine.cpu import few_rows, operators, products
 from merf_lite.engine.cpu.products import fuse
 from merf_lite.prompting import Prompter, PromptSettings
 from tests.helpers import prepare
@@ -91,7 +91,7 @@ def sampled_logprobs(backend):
 @pytest.mark.parametrize("precision", ["nf4", "16bit"])
 def test_folded_layers_give_the_same_and_leave_no_trace(models, tmp_path, model_type, precision):
     backend = trained(models(model_type), tmp_path, precision)
-    assert folded.can_fold(backend.model.get_base_model())
+    assert few_rows.can_copy(backend.model.get_base_model())
     before = {name: weight.clone() for name, weight in backend.model.state_dict().items()}
     with backend.model.disable_adapter():
         base = sampled_logprobs(backend)
@@ -109,7 +109,7 @@ def test_tuned_bfloat16_is_as_near_to_float32_as_torchs_own(models, tmp_path, mo
         for loss in backend.reply_losses([[(PROMPT, range(10, 90))]]):
             loss.backward()
         gradient = torch.cat([each.grad.flatten() for each in backend.model.parameters() if each.requires_grad])
-        return gap.abs().mean(), gradient, folded.can_fold(backend.model.get_base_model())
+        return gap.abs().mean(), gradient, few_rows.can_copy(backend.model.get_base_model())
 
     (_, exact, _), (gap, gradient, is_tuned) = results("float32"), results("bfloat16")
     monkeypatch.setattr(operators, "are_available", lambda: False)
@@ -119,14 +119,16 @@ def test_tuned_bfloat16_is_as_near_to_float32_as_torchs_own(models, tmp_path, mo
     assert (gradient - exact).norm() < 1.5 * (untuned - exact).norm() < 0.15 * exact.norm()
 
 
-@pytest.mark.parametrize("missing", ["keeps_unpacked", "are_available"])
-def test_the_same_without_spare_memory_or_onednn(models, tmp_path, monkeypatch, missing):
-    expected = sampled_logprobs(trained(models(), tmp_path))
+@pytest.mark.parametrize(("missing", "model_type"), [("keeps_unpacked", "qwen2"), ("are_available", "qwen3")])
+def test_the_same_without_spare_memory_or_onednn(models, tmp_path, monkeypatch, missing, model_type):
+    expected = sampled_logprobs(trained(models(model_type), tmp_path))
     monkeypatch.setattr(products if missing == "keeps_unpacked" else operators, missing, lambda *_: False)
-    slow = trained(models(), tmp_path)
+    slow = trained(models(model_type), tmp_path)
     assert any(hasattr(module, "unpacked") for module in slow.model.modules()) == (missing != "keeps_unpacked")
-    assert not folded.can_fold(slow.model.get_base_model())
+    assert not few_rows.can_copy(slow.model.get_base_model())
     assert sampled_logprobs(slow) == pytest.approx(expected, abs=1e-4)
+    with slow.model.disable_adapter():
+        assert sampled_logprobs(slow) != pytest.approx(expected, abs=1e-3)
 
 
 def test_a_torch_without_the_private_operators_imports_and_is_not_tuned(monkeypatch):

@@ -7,7 +7,7 @@ the plain computation's, within rounding.
 from transformers import PreTrainedConfig
 
 # In these, tokens meet only in plain causal attention, and the logits are the output layer's product as it is.
-# cpu/folded.py also relies on their layers being built alike.
+# one_token.py also relies on their layers being built alike.
 _ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3")
 _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
 

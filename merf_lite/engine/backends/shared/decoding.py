@@ -4,7 +4,7 @@ A token's step reads and writes only tensors whose shapes and places are fixed, 
 The shapes change between spans of tokens.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -13,14 +13,12 @@ from transformers import PreTrainedModel
 
 from merf_lite.engine.backends.sampling import Draws, Sample, Sampling, Tokens
 from merf_lite.engine.backends.shared.cache import Cache
-from merf_lite.engine.backends.shared.packing import Attend, extended, run_layers
+from merf_lite.engine.backends.shared.one_token import OneToken
+from merf_lite.engine.backends.shared.packing import extended
 from merf_lite.engine.backends.shared.pieces import Piece, Tree
 from merf_lite.engine.backends.shared.replay import repeatable
-from merf_lite.engine.cpu.folded import FoldedLayers, can_fold
 from merf_lite.preflight.workload import common_prefix_length
 
-# From each line's token and position to its logits.
-Layers = Callable[[Tensor, Tensor, Attend], Tensor]
 # The samples that have each line of the cache.
 Lines = list[list[int]]
 
@@ -32,7 +30,7 @@ READS_IN_A_SPAN = {"cuda": 4}
 def sample(model: PreTrainedModel, prompts: Sequence[Tokens], sampling: Sampling, max_rows: int) -> list[Sample]:
     shared = common_prefix_length(prompts)
     common = extended(model, [Piece(prompts[0][:shared])], None)
-    layers: Layers = FoldedLayers(model) if can_fold(model) else partial(_logits, model)
+    layers = OneToken(model)
     samples: list[Sample] = []
     for batch, draws in sampling.batches(prompts, max_rows, model.device):
         tree = Tree()
@@ -45,11 +43,7 @@ def sample(model: PreTrainedModel, prompts: Sequence[Tokens], sampling: Sampling
     return samples
 
 
-def _logits(model: PreTrainedModel, token_ids: Tensor, positions: Tensor, attend: Attend) -> Tensor:
-    return model.lm_head(run_layers(model, token_ids, positions, attend)[:, 0].to(model.lm_head.weight.dtype))
-
-
-def _decode(layers: Layers, prompts: Sequence[Tokens], cache: Cache, draws: Draws, device: torch.device) -> None:
+def _decode(layers: OneToken, prompts: Sequence[Tokens], cache: Cache, draws: Draws, device: torch.device) -> None:
     def step(token_ids: Tensor, positions: Tensor) -> None:
         token_ids[draws.line_indices, 0] = draws.choose(layers(token_ids, positions, cache.attend))
         positions.add_(1)

@@ -38,20 +38,6 @@ def enable(model: PreTrainedModel) -> None:
     model.set_attn_implementation(ATTENTION)
 
 
-def run_layers(model: PreTrainedModel, token_ids: Tensor, positions: Tensor, attend: Attend) -> Tensor:
-    """The final hidden states, with `attend` in place of attention."""
-    # A CUDA graph cannot replay autocast's cache, and no weight is read twice here.
-    with torch.autocast(model.device.type, model.dtype, enabled=model.dtype != torch.float32, cache_enabled=False):
-        return model.model(
-            input_ids=token_ids,
-            position_ids=positions,
-            # transformers builds no mask of its own when given one with four dimensions. Nothing reads it.
-            attention_mask=token_ids.new_ones((1, 1, 1, 1), dtype=torch.bool),
-            use_cache=False,
-            attend=attend,
-        ).last_hidden_state
-
-
 def hidden_states(model: PreTrainedModel, pieces: Sequence[Piece], past: Context | None) -> Tensor:
     """[tokens, hidden], in the order of the pieces."""
     return _Pass(model, pieces, past).run()
@@ -86,7 +72,17 @@ class _Pass:
         self.recording: Context | None = None
 
     def run(self) -> Tensor:
-        return run_layers(self.model, self.token_ids[None], self.positions[None], self._attend)[0]
+        model = self.model
+        # No weight is read twice, so autocast's cache would only take memory.
+        with torch.autocast(model.device.type, model.dtype, enabled=model.dtype != torch.float32, cache_enabled=False):
+            return model.model(
+                input_ids=self.token_ids[None],
+                position_ids=self.positions[None],
+                # transformers builds no mask of its own when given one with four dimensions. Nothing reads it.
+                attention_mask=self.token_ids.new_ones((1, 1, 1, 1), dtype=torch.bool),
+                use_cache=False,
+                attend=self._attend,
+            ).last_hidden_state[0]
 
     def run_for_context(self) -> Context:
         self.recording = context = Context(self.labels, [], [])

@@ -1,9 +1,7 @@
-"""The model's layers for one new token a row on a CPU, where so few rows cost by the call.
-
-They read a copy of the weights, in which projections of one input are joined.
-"""
+"""The model's layers for one new token a row, in few calls, since so few rows cost by the call."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,22 +9,18 @@ from torch import Tensor
 from torch.nn.functional import rms_norm
 from transformers import PreTrainedModel
 
-from merf_lite.engine.cpu.few_rows import joined
-from merf_lite.engine.cpu.products import base_of, dense_weight, suits_onednn, weight_count
-from merf_lite.preflight.machine import holds_folded_copy, host_memory_gb
+from merf_lite.engine.cpu import few_rows
+from merf_lite.engine.cpu.few_rows import Linear
+from merf_lite.engine.cpu.products import adapter_of, base_of
 
 
-def can_fold(model: PreTrainedModel) -> bool:
-    projections = [base_of(each) for name, each in model.model.layers.named_modules() if name.endswith("_proj")]
-    is_dense = all((weight := dense_weight(each)) is not None and suits_onednn(weight) for each in projections)
-    size = model.dtype.itemsize * sum(map(weight_count, [*projections, model.lm_head]))
-    return is_dense and holds_folded_copy(size, host_memory_gb()[0])
+class OneToken:
+    """Holds the adapter as it is now."""
 
-
-class FoldedLayers:
     def __init__(self, model: PreTrainedModel) -> None:
+        joined: Callable[..., Linear] = few_rows.joined if few_rows.can_copy(model) else partial(_uncopied, model.dtype)
         self._body: Any = model.model
-        self._layers = [_Layer(layer) for layer in self._body.layers]
+        self._layers = [_Layer(layer, joined) for layer in self._body.layers]
         self._head = joined(model.lm_head)
 
     def __call__(self, token_ids: Tensor, positions: Tensor, attend: Callable[..., Tensor]) -> Tensor:
@@ -41,7 +35,7 @@ class FoldedLayers:
 
 
 class _Layer:
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, joined: Callable[..., Linear]) -> None:
         self.attention, mlp = layer.self_attn, layer.mlp
         self.first_norm, self.second_norm = layer.input_layernorm, layer.post_attention_layernorm
         self.activation = mlp.act_fn
@@ -63,6 +57,18 @@ class _Layer:
 
         gate, up = self.gate_up(_normed(hidden, self.second_norm)).chunk(2, dim=-1)
         hidden += self.down(self.activation(gate).mul_(up))
+
+
+def _uncopied(dtype: torch.dtype, *layers: Any) -> Linear:
+    """These layers of one input as one. Only their adapters are joined, so 4-bit weights stay packed."""
+    bases = [base_of(each) for each in layers]
+    down, up = (each.T.to(dtype) for each in adapter_of(*layers))
+
+    def linear(inputs: Tensor) -> Tensor:
+        outputs = torch.cat([base(inputs) for base in bases], dim=-1) if bases[1:] else bases[0](inputs)
+        return outputs.addmm_(inputs @ down, up) if len(up) else outputs
+
+    return linear
 
 
 def _normed(hidden: Tensor, norm: Any) -> Tensor:
