@@ -14,7 +14,6 @@ import sys
 import tempfile
 from dataclasses import asdict, replace
 from importlib.util import find_spec
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -23,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from benchmarks.speed import floor
 from benchmarks.speed.contenders import Contender
-from benchmarks.speed.options import processor, setting
+from benchmarks.speed.options import memory_gb, processor, setting
 from benchmarks.speed.peers import NOTEBOOK, NOTEBOOK_SETTINGS, OURS, TRL
 from benchmarks.speed.race import Failed, Step, race, race_by_process
 from benchmarks.speed.work import Work
@@ -31,7 +30,6 @@ from merf_lite.config import EngineSettings
 from merf_lite.engine import random_model
 from merf_lite.engine.hardware import Hardware, detect
 from merf_lite.engine.listener import Listener
-from merf_lite.preflight.machine import host_memory_gb
 from merf_lite.preflight.workload import Shape
 
 CPU_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -64,14 +62,6 @@ def contenders_of(comparison: str, hardware: Hardware, options: argparse.Namespa
     return contenders
 
 
-def memory_gb(hardware: Hardware) -> float:
-    if not hardware.gpu:
-        return host_memory_gb()[0]
-    # Asked in another process, so that this one holds none of the card.
-    with get_context("spawn").Pool(1) as pool:
-        return pool.apply(hardware.machine).total_gb
-
-
 def summarize(steps: list[Step]) -> dict[str, dict[str, float]]:
     columns = {part: [step[part] for step in steps] for part in _PARTS}
     return {part: {"median": median(each), "min": min(each), "max": max(each)} for part, each in columns.items()}
@@ -81,7 +71,7 @@ def compare(comparison: str, model: str, hardware: Hardware, options: argparse.N
     contenders = contenders_of(comparison, hardware, options)
     # The motivation's cost is a small difference, which takes more steps to tell from noise.
     repeats = options.repeats or (9 if comparison == "motivation" else 3)
-    steps = (race_by_process if hardware.gpu else race)(contenders, model, repeats)
+    steps = (race_by_process if hardware.vllm else race)(contenders, model, repeats)
     if not next(iter(steps.values())):
         raise Failed("merf-lite took no step.")
     failed = [name for name, each in steps.items() if not each]

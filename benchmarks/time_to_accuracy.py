@@ -12,19 +12,20 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import cache
 from importlib.util import find_spec
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from benchmarks.speed.learners import Learner, serve
-from benchmarks.speed.options import processor, setting
+from benchmarks.speed.options import memory_gb, processor, setting
 from benchmarks.speed.peers import BACKENDS, NOTEBOOK, NOTEBOOK_SETTINGS, OURS, TRL
-from benchmarks.speed.race import Failed, start, take_step
+from benchmarks.speed.race import Failed, end_early, start, take_step
 from merf_lite.config import EngineSettings
 from merf_lite.engine.hardware import Hardware, detect
 from merf_lite.engine.listener import Listener
@@ -35,7 +36,9 @@ PRESET, TARGET, SEEDS = "countdown-cpu", 0.48, (31, 32, 33, 34, 35)
 BEST, PAPER = "best", "paper"
 _STEPS_BETWEEN_EVALUATIONS = 2
 # Over 2,000 tokens a pass, which is full speed on a CPU.
-_TRL_CPU_ROWS = 8
+_PEER_CPU_ROWS = 8
+# By estimate, a rollout takes TRL 0.6 GB on a GPU.
+_PEER_ROWS_PER_GB = 1
 _COSTS = ("seconds", "generated_tokens", "trained_tokens")
 # So few steps gain nothing measurable in greedy replies, nor after the preset's whole warm start.
 _EVERY_SIDE = {
@@ -59,37 +62,53 @@ _BEST = {
 _PAPER = {"train.loss": "grpo", "train.kl": 0.001, "train.skip_tied": False}
 
 Result = dict[str, Any]
+Examine = Callable[[Path], float]
 
 
-def learners(hardware: Hardware, overrides: dict[str, Any]) -> dict[str, Learner]:
+def sides(hardware: Hardware, overrides: dict[str, Any]) -> dict[str, Learner]:
     """The peers get the best settings too, as far as they have them."""
-    rows = load_config(PRESET, overrides=overrides).train.rollouts_per_step if hardware.gpu else _TRL_CPU_ROWS
-    peers: dict[str, dict[str, Any]] = {TRL: {"per_device_train_batch_size": rows, "gradient_checkpointing": False}}
+    rollouts = load_config(PRESET, overrides=overrides).train.rollouts_per_step
+    most = _PEER_ROWS_PER_GB * memory_gb(hardware) if hardware.gpu else _PEER_CPU_ROWS
+    batch = {"per_device_train_batch_size": max(n for n in range(1, int(most) + 1) if rollouts % n == 0)}
+    peers: dict[str, dict[str, Any]] = {TRL: batch | {"gradient_checkpointing": False}}
     if hardware.gpu and find_spec("unsloth"):
-        peers[NOTEBOOK] = NOTEBOOK_SETTINGS
-    sides = {BEST: Learner(OURS, PRESET, _BEST | overrides), PAPER: Learner(OURS, PRESET, _PAPER | overrides)}
+        peers[NOTEBOOK] = NOTEBOOK_SETTINGS | batch
+    found = {BEST: Learner(OURS, PRESET, _BEST | overrides), PAPER: Learner(OURS, PRESET, _PAPER | overrides)}
     for name, settings in peers.items():
-        sides[name] = Learner(name, PRESET, _BEST | overrides | {"engine.backend": BACKENDS[name]}, settings)
-    return sides
+        found[name] = Learner(name, PRESET, _BEST | overrides | {"engine.backend": BACKENDS[name]}, settings)
+    return found
 
 
-def learn(learner: Learner, name: str, accuracy_of: Callable[[Path], float], target: float) -> Result:
+def learn_seeds(
+    side: Learner, name: str, seeds: Sequence[int], hardware: Hardware, examine: Examine, target: float
+) -> Iterator[tuple[int, Result]]:
+    """In one process. On a GPU it first takes a step that is not counted, in which kernels compile."""
+    warm_up = [side.on_seed(0)] if hardware.gpu and not hardware.vllm else []
+    with ExitStack() as stack:
+        adapter = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        pipe = start(stack, serve, [*warm_up, *map(side.on_seed, seeds)], adapter)
+        steps = side.config.train.steps
+        if warm_up:
+            learn(pipe, f"{name}, warm-up", steps, lambda: target, target)
+        for seed in seeds:
+            yield seed, learn(pipe, f"{name}, seed {seed}", steps, lambda: examine(adapter), target)
+
+
+def learn(pipe: Connection, name: str, steps: int, accuracy: Callable[[], float], target: float) -> Result:
     """Trains until it arrives or its steps are used up. Only the steps are timed."""
     spent: Counter[str] = Counter()
     accuracies: list[float] = []
-    with ExitStack() as stack:
-        adapter = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        pipe = start(stack, serve, learner, adapter)
-        steps = learner.config.train.steps
-        for step in range(1, steps + 1):
-            figures, tokens = take_step(pipe, name)
-            spent.update(dict(zip(_COSTS, (figures["step"], tokens["completion"], tokens["trained"]), strict=True)))
-            if step % _STEPS_BETWEEN_EVALUATIONS == 0 or step == steps:
-                accuracies.append(accuracy_of(adapter))
-                print(f"{name}: {accuracies[-1]:.3f} after step {step}, {spent['seconds']:.0f} s", file=sys.stderr)
-                if accuracies[-1] >= target:
-                    break
-    return {"arrived": any(each >= target for each in accuracies), "steps": step, "accuracies": accuracies, **spent}
+    for step in range(1, steps + 1):
+        figures, tokens = take_step(pipe, name)
+        spent.update(dict(zip(_COSTS, (figures["step"], tokens["completion"], tokens["trained"]), strict=True)))
+        if step % _STEPS_BETWEEN_EVALUATIONS == 0 or step == steps:
+            accuracies.append(accuracy())
+            print(f"{name}: {accuracies[-1]:.3f} after step {step}, {spent['seconds']:.1f} s", file=sys.stderr)
+            if accuracies[-1] >= target:
+                break
+    if step < steps:
+        end_early(pipe, name)
+    return {"arrived": accuracies[-1] >= target, "steps": step, "accuracies": accuracies, **spent}
 
 
 def cost(results: Sequence[Result], name: str) -> float | None:
@@ -156,6 +175,9 @@ def measure(options: argparse.Namespace, out: Path) -> dict[str, Any]:
 
         return Examiner(config, out / "warm-start")
 
+    def examine(adapter: Path) -> float:
+        return examiner().accuracy(adapter)
+
     def kept(name: str, compute: Callable[[], Any]) -> Any:
         if not (file := out / f"{name}.json").exists():
             write_text(file, to_json(compute()))
@@ -165,17 +187,21 @@ def measure(options: argparse.Namespace, out: Path) -> dict[str, Any]:
     asked = [device, options.target, config.model_dump(mode="json"), _BEST, _PAPER]
     if kept("asked", lambda: asked) != asked:
         raise Failed(f"{out} has results for other settings or another machine. Name another --out.")
-    at_start = kept("start", lambda: examiner().accuracy(out / "warm-start"))
+    at_start = kept("start", lambda: examine(out / "warm-start"))
     if at_start >= options.target:
         raise Failed(f"The warm start scores {at_start} already. Raise --target.")
     results: dict[str, dict[int, Result]] = {}
-    for place, seed in enumerate(options.seeds):
-        own = {"train.seed": seed, "model.adapter": str(out / "warm-start"), "warm_start.steps": 0}
-        for name, learner in learners(hardware, overrides | own).items():
-            if learner.trainer != OURS and options.peer_seeds is not None and place >= options.peer_seeds:
-                continue
-            run = partial(learn, learner, f"{name}, seed {seed}", lambda at: examiner().accuracy(at), options.target)
-            results.setdefault(name, {})[seed] = kept(f"{name}-{seed}", run)
+    own = {"model.adapter": str(out / "warm-start"), "warm_start.steps": 0}
+    for name, side in sides(hardware, overrides | own).items():
+        seeds = options.seeds[: None if side.trainer == OURS else options.peer_seeds]
+        files = {seed: out / f"{name}-{seed}.json" for seed in seeds}
+        while left := [seed for seed in seeds if not files[seed].exists()]:
+            # vLLM keeps its memory until its process ends.
+            together = left[: 1 if hardware.vllm else None]
+            for seed, result in learn_seeds(side, name, together, hardware, examine, options.target):
+                write_text(files[seed], to_json(result))
+        if seeds:
+            results[name] = {seed: json.loads(file.read_bytes()) for seed, file in files.items()}
     return summarize(results) | {"start": at_start, "target": options.target, "device": device}
 
 

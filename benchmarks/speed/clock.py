@@ -13,10 +13,14 @@ from transformers import PrinterCallback, TrainerCallback
 from merf_lite.engine.hardware import Hardware
 
 
+class _Ended(Exception):
+    pass
+
+
 def run_on_request(
     trainer: Any, hardware: Hardware, pipe: Connection, after_step: Callable[[], object] = lambda: None
 ) -> None:
-    """Works on TRL's trainer and on those made from it, which all have these two methods. Closing the pipe ends it."""
+    """Works on TRL's trainer and on those made from it, which all have these two methods."""
     seconds: dict[str, float] = defaultdict(float)
     tokens: Counter[str] = Counter()
 
@@ -50,7 +54,8 @@ def run_on_request(
             if trainer.state.global_step % trainer.num_iterations:
                 return
             pipe.send("ready")
-            pipe.recv()
+            if not pipe.recv():
+                raise _Ended
             seconds.clear()
             tokens.clear()
             self.began = now()
@@ -75,5 +80,5 @@ def run_on_request(
     trainer.model.get_input_embeddings().register_forward_pre_hook(count_trained)
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(Steps())
-    with suppress(EOFError, ConnectionError):
+    with suppress(_Ended):
         trainer.train()

@@ -1,6 +1,8 @@
 """Trainers that learn a real task from a starting adapter, a step at a time, and hand over the adapter after each."""
 
-from dataclasses import dataclass, field
+import gc
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -26,14 +28,22 @@ class Learner:
     def config(self) -> Config:
         return load_config(self.preset, overrides=self.overrides)
 
+    def on_seed(self, seed: int) -> "Learner":
+        return replace(self, overrides=self.overrides | {"train.seed": seed})
 
-def serve(learner: Learner, adapter: Path, pipe: Connection) -> None:
-    """Writes the adapter into this folder after each step, off the clock."""
-    config = learner.config
-    hardware = set_up_process(learner.trainer, config)
 
+def serve(learners: Sequence[Learner], adapter: Path, pipe: Connection) -> None:
+    """Runs of one trainer, in turn. Each writes its adapter into this folder after each step, off the clock."""
+    hardware = set_up_process(learners[0].trainer, learners[0].config)
+    for learner in learners:
+        _run(learner, hardware, adapter, pipe)
+        gc.collect()
+
+
+def _run(learner: Learner, hardware: Hardware, adapter: Path, pipe: Connection) -> None:
     from benchmarks.speed.clock import run_on_request
 
+    config = learner.config
     trainer = _ours(config, hardware) if learner.trainer == OURS else _peer(learner, config, hardware)
     run_on_request(trainer, hardware, pipe, lambda: trainer.model.save_pretrained(adapter, save_embedding_layers=False))
 
