@@ -32,33 +32,26 @@ from merf_lite.engine.listener import Listener
 from merf_lite.files import to_json, write_text
 from merf_lite.preset import load_config
 
-PRESET, TARGET, SEEDS = "countdown-cpu", 0.48, (31, 32, 33, 34, 35)
+PRESET, TARGET, SEEDS = "countdown-cpu", 0.66, (41, 42, 43, 44, 45)
 BEST, PAPER = "best", "paper"
-_STEPS_BETWEEN_EVALUATIONS = 2
 # Over 2,000 tokens a pass, which is full speed on a CPU.
 _PEER_CPU_ROWS = 8
 # By estimate, a rollout takes TRL 0.6 GB on a GPU.
 _PEER_ROWS_PER_GB = 1
 _COSTS = ("seconds", "generated_tokens", "trained_tokens")
-# So few steps gain nothing measurable in greedy replies, nor after the preset's whole warm start.
+# Steps of the preset's own size gain less than the evaluation's noise.
 _EVERY_SIDE = {
-    "warm_start.steps": 18,
     "eval.temperature": 1.0,
     "eval.samples": 2,
-    "train.steps": 12,
-    "train.prompts_per_step": 4,
+    "train.steps": 8,
+    "train.prompts_per_step": 16,
     "train.group_size": 8,
-    "train.learning_rate": 4e-5,
+    "train.learning_rate": 1e-4,
     "train.lr_schedule": "constant",
     "engine.micro_batch_tokens": 10_000,
+    "engine.sample_batch": 200,
 }
-_BEST = {
-    "train.loss": "dr_grpo",
-    "train.kl": 0,
-    "train.num_iterations": 2,
-    "train.mask_truncated_completions": True,
-    "train.skip_tied": True,
-}
+_BEST = {"train.loss": "dapo", "train.kl": 0, "train.num_iterations": 2, "train.skip_tied": True}
 _PAPER = {"train.loss": "grpo", "train.kl": 0.001, "train.skip_tied": False}
 
 Result = dict[str, Any]
@@ -101,11 +94,10 @@ def learn(pipe: Connection, name: str, steps: int, accuracy: Callable[[], float]
     for step in range(1, steps + 1):
         figures, tokens = take_step(pipe, name)
         spent.update(dict(zip(_COSTS, (figures["step"], tokens["completion"], tokens["trained"]), strict=True)))
-        if step % _STEPS_BETWEEN_EVALUATIONS == 0 or step == steps:
-            accuracies.append(accuracy())
-            print(f"{name}: {accuracies[-1]:.3f} after step {step}, {spent['seconds']:.1f} s", file=sys.stderr)
-            if accuracies[-1] >= target:
-                break
+        accuracies.append(accuracy())
+        print(f"{name}: {accuracies[-1]:.3f} after step {step}, {spent['seconds']:.1f} s", file=sys.stderr)
+        if accuracies[-1] >= target:
+            break
     if step < steps:
         end_early(pipe, name)
     return {"arrived": accuracies[-1] >= target, "steps": step, "accuracies": accuracies, **spent}

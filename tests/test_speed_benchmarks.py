@@ -61,7 +61,7 @@ def test_every_side_trains_from_the_warm_start_and_is_not_run_twice(models, tmp_
     assert process.returncode == 0, process.stderr
     sides = {name: side["seeds"]["1"] for name, side in json.loads(process.stdout)["sides"].items()}
     assert {name: (each["arrived"], each["accuracies"]) for name, each in sides.items()} == dict.fromkeys(
-        (BEST, PAPER, "TRL"), (False, [0])
+        (BEST, PAPER, "TRL"), (False, [0, 0])
     )
     assert all(2 * 8 <= each["generated_tokens"] <= 2 * 8 * 112 for each in sides.values())
     # TRL computes every rollout's prompt, in each of two updates.
