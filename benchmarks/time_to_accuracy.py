@@ -65,18 +65,24 @@ def sides(hardware: Hardware, overrides: dict[str, Any]) -> dict[str, Learner]:
     batch = {"per_device_train_batch_size": max(n for n in range(1, int(most) + 1) if rollouts % n == 0)}
     peers: dict[str, dict[str, Any]] = {TRL: batch | {"gradient_checkpointing": False}}
     if hardware.gpu and find_spec("unsloth"):
-        peers[NOTEBOOK] = NOTEBOOK_SETTINGS | batch
+        peers[NOTEBOOK] = NOTEBOOK_SETTINGS
     found = {BEST: Learner(OURS, PRESET, _BEST | overrides), PAPER: Learner(OURS, PRESET, _PAPER | overrides)}
     for name, settings in peers.items():
         found[name] = Learner(name, PRESET, _BEST | overrides | {"engine.backend": BACKENDS[name]}, settings)
     return found
 
 
+def runs_share_process(side: Learner, hardware: Hardware) -> bool:
+    """A CPU has no kernels to compile, and vLLM keeps its memory until its process ends."""
+    engine = side.config.engine
+    return bool(hardware.gpu) and not (hardware.vllm and engine.vllm and engine.backend != "transformers")
+
+
 def learn_seeds(
     side: Learner, name: str, seeds: Sequence[int], hardware: Hardware, examine: Examine, target: float
 ) -> Iterator[tuple[int, Result]]:
     """In one process. On a GPU it first takes a step that is not counted, in which kernels compile."""
-    warm_up = [side.on_seed(0)] if hardware.gpu and not hardware.vllm else []
+    warm_up = [side.on_seed(0)] if runs_share_process(side, hardware) else []
     with ExitStack() as stack:
         adapter = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         pipe = start(stack, serve, [*warm_up, *map(side.on_seed, seeds)], adapter)
@@ -182,18 +188,24 @@ def measure(options: argparse.Namespace, out: Path) -> dict[str, Any]:
     at_start = kept("start", lambda: examine(out / "warm-start"))
     if at_start >= options.target:
         raise Failed(f"The warm start scores {at_start} already. Raise --target.")
-    results: dict[str, dict[int, Result]] = {}
     own = {"model.adapter": str(out / "warm-start"), "warm_start.steps": 0}
-    for name, side in sides(hardware, overrides | own).items():
-        seeds = options.seeds[: None if side.trainer == OURS else options.peer_seeds]
-        files = {seed: out / f"{name}-{seed}.json" for seed in seeds}
-        while left := [seed for seed in seeds if not files[seed].exists()]:
-            # vLLM keeps its memory until its process ends.
-            together = left[: 1 if hardware.vllm else None]
-            for seed, result in learn_seeds(side, name, together, hardware, examine, options.target):
-                write_text(files[seed], to_json(result))
-        if seeds:
-            results[name] = {seed: json.loads(file.read_bytes()) for seed, file in files.items()}
+    learners = sides(hardware, overrides | own)
+    files = {
+        (name, seed): out / f"{name}-{seed}.json"
+        for number, seed in enumerate(options.seeds)
+        for name, side in learners.items()
+        if side.trainer == OURS or options.peer_seeds is None or number < options.peer_seeds
+    }
+    # The sides take turns where they can, since a machine's speed drifts.
+    while left := [run for run, file in files.items() if not file.exists()]:
+        name = left[0][0]
+        seeds = [seed for other, seed in left if other == name]
+        seeds = seeds if runs_share_process(learners[name], hardware) else seeds[:1]
+        for seed, result in learn_seeds(learners[name], name, seeds, hardware, examine, options.target):
+            write_text(files[name, seed], to_json(result))
+    results: dict[str, dict[int, Result]] = {}
+    for (name, seed), file in files.items():
+        results.setdefault(name, {})[seed] = json.loads(file.read_bytes())
     return summarize(results) | {"start": at_start, "target": options.target, "device": device}
 
 
