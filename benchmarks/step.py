@@ -71,7 +71,7 @@ def compare(comparison: str, model: str, hardware: Hardware, options: argparse.N
     contenders = contenders_of(comparison, hardware, options)
     # The motivation's cost is a small difference, which takes more steps to tell from noise.
     repeats = options.repeats or (9 if comparison == "motivation" else 3)
-    steps = (race_by_process if hardware.vllm else race)(contenders, model, repeats)
+    steps = (race_by_process if hardware.gpu else race)(contenders, model, repeats)
     if not next(iter(steps.values())):
         raise Failed("merf-lite took no step.")
     failed = [name for name, each in steps.items() if not each]

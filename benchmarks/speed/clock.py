@@ -1,5 +1,6 @@
 """Times a trainer's steps and their parts, and lets another process say when each step may begin."""
 
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -80,5 +81,9 @@ def run_on_request(
     trainer.model.get_input_embeddings().register_forward_pre_hook(count_trained)
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(Steps())
-    with suppress(_Ended):
-        trainer.train()
+    try:
+        with suppress(_Ended):
+            trainer.train()
+    except (EOFError, ConnectionError):
+        # The other end has closed the pipe.
+        sys.exit()

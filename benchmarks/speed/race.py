@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from typing import Any
@@ -36,7 +36,7 @@ def race(contenders: Mapping[str, Contender], model: str, repeats: int) -> dict[
 
 
 def race_by_process(contenders: Mapping[str, Contender], model: str, repeats: int) -> dict[str, list[Step]]:
-    """For vLLM, which keeps most of the card: each has it alone, twice. One that fails has no steps."""
+    """For a GPU, most of which vLLM keeps: each has the card alone, twice. One that fails has no steps."""
     steps: dict[str, list[Step]] = {name: [] for name in contenders}
     for name in [*contenders, *reversed(list(contenders))]:
         try:
@@ -70,17 +70,12 @@ def end_early(pipe: Connection, name: str) -> None:
 def start(stack: ExitStack, target: Callable[..., None], *arguments: Any) -> Connection:
     context = get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_until_closed, args=(target, *arguments, theirs))
+    process = context.Process(target=target, args=(*arguments, theirs))
     process.start()
     theirs.close()
     stack.callback(process.join)
     stack.callback(ours.close)
     return ours
-
-
-def _until_closed(target: Callable[..., None], *arguments: Any) -> None:
-    with suppress(EOFError, ConnectionError):
-        target(*arguments)
 
 
 def _receive(pipe: Connection, name: str) -> Any:
