@@ -58,7 +58,7 @@ Result = dict[str, Any]
 Examine = Callable[[Path], float]
 
 
-def sides(hardware: Hardware, overrides: dict[str, Any]) -> dict[str, Learner]:
+def sides(hardware: Hardware, overrides: dict[str, Any], trl_dtype: str | None) -> dict[str, Learner]:
     """The peers get the best settings too, as far as they have them."""
     rollouts = load_config(PRESET, overrides=overrides).train.rollouts_per_step
     most = _PEER_ROWS_PER_GB * memory_gb(hardware) if hardware.gpu else _PEER_CPU_ROWS
@@ -68,7 +68,8 @@ def sides(hardware: Hardware, overrides: dict[str, Any]) -> dict[str, Learner]:
         peers[NOTEBOOK] = NOTEBOOK_SETTINGS
     found = {BEST: Learner(OURS, PRESET, _BEST | overrides), PAPER: Learner(OURS, PRESET, _PAPER | overrides)}
     for name, settings in peers.items():
-        found[name] = Learner(name, PRESET, _BEST | overrides | {"engine.backend": BACKENDS[name]}, settings)
+        own = {"engine.backend": BACKENDS[name]} | ({"engine.dtype": trl_dtype} if name == TRL and trl_dtype else {})
+        found[name] = Learner(name, PRESET, _BEST | overrides | own, settings)
     return found
 
 
@@ -157,6 +158,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--out", type=Path, help="a folder for the warm start and the results so far")
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--peer-seeds", type=int, help="how many of the seeds the peers run, which take far longer")
+    parser.add_argument("--trl-dtype", help="TRL's number format, if another than ours is faster for it")
     parser.add_argument("--target", type=float, default=TARGET, help="sampled pass@1 on the held-out problems")
     parser.add_argument("--set", type=setting, action="append", default=[], metavar="KEY=VALUE", help="for all sides")
     return parser.parse_args()
@@ -182,14 +184,14 @@ def measure(options: argparse.Namespace, out: Path) -> dict[str, Any]:
         return json.loads(file.read_bytes())
 
     device = f"{hardware.name}, {processor()}"
-    asked = [device, options.target, config.model_dump(mode="json"), _BEST, _PAPER]
+    asked = [device, options.target, config.model_dump(mode="json"), _BEST, _PAPER, options.trl_dtype]
     if kept("asked", lambda: asked) != asked:
         raise Failed(f"{out} has results for other settings or another machine. Name another --out.")
     at_start = kept("start", lambda: examine(out / "warm-start"))
     if at_start >= options.target:
         raise Failed(f"The warm start scores {at_start} already. Raise --target.")
     own = {"model.adapter": str(out / "warm-start"), "warm_start.steps": 0}
-    learners = sides(hardware, overrides | own)
+    learners = sides(hardware, overrides | own, options.trl_dtype)
     files = {
         (name, seed): out / f"{name}-{seed}.json"
         for number, seed in enumerate(options.seeds)

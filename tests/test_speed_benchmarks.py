@@ -56,7 +56,8 @@ def test_a_seed_that_never_arrives_counts_against_its_side():
 def test_every_side_trains_from_the_warm_start_and_is_not_run_twice(models, tmp_path):
     small = {"warm_start.steps": 1, "train.steps": 2, "train.prompts_per_step": 1, "eval.problems": 2}
     settings = [f"--set={key}={value}" for key, value in (small | {"model.name": models()}).items()]
-    command = ("benchmarks/time_to_accuracy.py", "--json", "--seeds=1", f"--out={tmp_path}", *settings)
+    options = ("--json", "--seeds=1", "--trl-dtype=bfloat16", f"--out={tmp_path}")
+    command = ("benchmarks/time_to_accuracy.py", *options, *settings)
     process = python(*command)
     assert process.returncode == 0, process.stderr
     sides = {name: side["seeds"]["1"] for name, side in json.loads(process.stdout)["sides"].items()}
