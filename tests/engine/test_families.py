@@ -58,6 +58,12 @@ def saved(tmp_path_factory):
     return model
 
 
+@pytest.fixture(autouse=True)
+def float32_on_every_cpu(monkeypatch):
+    """With AVX512-BF16, bitsandbytes runs a frozen model in bfloat16, and refuses Qwen3.5's narrow gates."""
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)
+
+
 def own_class(model):
     return getattr(transformers, AutoConfig.from_pretrained(model).architectures[0])
 
@@ -69,7 +75,6 @@ def as_trained():
 
 
 def logits(model):
-    # With a gradient, bitsandbytes computes in float32 on every CPU.
     return model.train(False)(input_ids=IDS).logits.detach()
 
 
